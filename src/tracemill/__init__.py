@@ -1,0 +1,1 @@
+"""tracemill: what you see is always one complete, successful run."""

@@ -1,0 +1,52 @@
+"""DuckDB as tracemill uses it: offline, in UTC, with names and values quoted in one place."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import duckdb
+
+Connection = duckdb.DuckDBPyConnection
+
+
+def connect(*, spill: Path | None = None, memory_limit: str | None = None) -> Connection:
+    """An in-memory database. What does not fit goes to the folder `spill`."""
+    config: dict[str, Any] = {
+        # Users' hosts are often offline.
+        "autoinstall_known_extensions": False,
+        "autoload_known_extensions": False,
+        # Otherwise a table's name could resolve to a Python variable.
+        "python_enable_replacements": False,
+        "temp_directory": str(spill or ""),
+    }
+    if memory_limit:
+        config["memory_limit"] = memory_limit
+    db = duckdb.connect(config=config)
+    db.execute("set global TimeZone = 'UTC'; set enable_progress_bar = false")
+    return db
+
+
+def name(*parts: str) -> str:
+    """A quoted identifier: `name("raw", "orders")` is `"raw"."orders"`."""
+    return ".".join('"' + part.replace('"', '""') + '"' for part in parts)
+
+
+def names(columns: Iterable[str]) -> str:
+    return ", ".join(name(column) for column in columns)
+
+
+def text(value: str | Path) -> str:
+    """A quoted string, for the places where DuckDB takes no bound value."""
+    return "'" + str(value).replace("'", "''") + "'"
+
+
+def rows(db: Connection, query: str) -> list[dict[str, Any]]:
+    """A small result. It goes through Arrow because DuckDB's own fetch needs pytz for instants."""
+    result: list[dict[str, Any]] = db.sql(query).to_arrow_table().to_pylist()
+    return result
+
+
+def value(db: Connection, query: str) -> Any:
+    """The first cell of the result, or None if it has no rows."""
+    found = rows(db, query)
+    return next(iter(found[0].values())) if found else None

@@ -1,0 +1,1 @@
+"""Where data comes from. Every kind of source follows `protocol.Source`."""

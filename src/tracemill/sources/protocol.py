@@ -1,0 +1,134 @@
+"""What every source offers: list tables, describe one, read it in typed Arrow chunks.
+
+Requests and answers are plain data, so that they can cross a network to a source behind an agent.
+"""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Literal, Protocol, runtime_checkable
+
+import pyarrow as pa
+
+from tracemill.errors import SourceError, suggestion
+from tracemill.settings import DateOrder
+from tracemill.sources.conditions import Condition
+
+FILE_COLUMN = "_file"
+ROW_COLUMN = "_row"
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    type: pa.DataType
+    """What chunks hold. Always one that Delta can store: signed integers, floats, decimals of up to 38 digits,
+    booleans, `string`, `binary`, `date32`, and `timestamp("us")` with no zone or in UTC."""
+    source_type: str = ""
+    description: str = ""
+    text_of: Literal["number", "time of day"] | None = None
+    """What a text column stands for, where Delta has no exact type. A time of day reads `HH:MM:SS[.ffffff]`."""
+
+
+@dataclass(frozen=True)
+class TableSummary:
+    name: str
+    """As `describe` and `read` take it."""
+    description: str = ""
+
+
+@dataclass(frozen=True)
+class TableLayout:
+    name: str
+    columns: tuple[Column, ...]
+    primary_key: tuple[str, ...] = ()
+    description: str = ""
+
+    def column(self, name: str) -> Column:
+        """The column that a user means by `name`: in that letter case if there is one, else in any."""
+        exact = [column for column in self.columns if column.name == name]
+        found = exact or [column for column in self.columns if column.name.casefold() == name.casefold()]
+        if len(found) != 1:
+            known = (column.name for column in self.columns)
+            raise SourceError(f"{self.name} has no column {name!r}. {suggestion(name, known)}")
+        return found[0]
+
+    def schema(self, columns: Iterable[str]) -> pa.Schema:
+        return pa.schema([(column.name, column.type) for column in map(self.column, columns)])
+
+
+@dataclass(frozen=True)
+class FileFormat:
+    """How to read a file, where the file cannot say so itself."""
+
+    types: Mapping[str, str] = field(default_factory=dict)
+    """Column names to DuckDB type names, such as `decimal(12,2)`."""
+    encoding: str = "utf-8"
+    delimiter: str | None = None
+    decimal: Literal[".", ","] | None = None
+    header_line: int | None = None
+    sheet: str | None = None
+    timezone: str = "UTC"
+    date_order: DateOrder | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Selection:
+    """The rows and columns to read from one table, or from one file."""
+
+    table: str
+    columns: tuple[str, ...] | None = None
+    """None means all."""
+    condition: Condition | None = None
+    chunk_rows: int = 100_000
+    connections: int = 1
+    file_format: FileFormat = FileFormat()
+
+
+class Sink(Protocol):
+    """Where a source delivers. It may be called from several threads at once; what it raises ends the read."""
+
+    def expect(self, rows: int) -> None:
+        """An estimate for the progress bar, from a source that has one at no cost."""
+
+    def write(self, chunk: pa.Table) -> None:
+        """At most `chunk_rows` rows. All chunks of one read have one schema."""
+
+    def warn(self, message: str) -> None: ...
+
+
+class Source(Protocol):
+    """An open source. It connects on first use, only ever reads, and raises only tracemill's errors.
+
+    Where the system offers it, all reads until `close` see one snapshot.
+    """
+
+    def tables(self, pattern: str = "*") -> list[TableSummary]:
+        """The tables whose name or description matches the shell-style `pattern`, in any letter case."""
+
+    def describe(self, table: str) -> TableLayout: ...
+
+    def read(self, selection: Selection, sink: Sink) -> None:
+        """Delivers at least one chunk, if need be an empty one, and returns once all are delivered."""
+
+    def interrupt(self) -> None:
+        """Called from another thread, to end a read that is waiting for the source."""
+
+    def close(self) -> None: ...
+
+
+@dataclass(frozen=True)
+class SourceFile:
+    name: str
+    """Relative to the source's folder, with forward slashes. It is the `table` of a selection."""
+    modified_at: datetime
+    fingerprint: str
+    """Differs whenever the content may."""
+
+
+@runtime_checkable
+class FileSource(Source, Protocol):
+    """A source whose tables are files. Chunks end with `_file` and `_row`, which counts data rows from 1."""
+
+    def files(self, pattern: str) -> list[SourceFile]:
+        """The files that match the glob `pattern`, oldest first."""
