@@ -1,0 +1,68 @@
+"""A database's tables and columns, with what it takes to read them exactly."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import pyarrow as pa
+
+from tracemill.sources.protocol import Column, TableLayout
+
+TIMESTAMP = pa.timestamp("us")
+INSTANT = pa.timestamp("us", "UTC")
+UNSIGNED_64 = pa.decimal128(20, 0)
+_MOST_DIGITS = 38
+
+
+@dataclass(frozen=True)
+class Table:
+    schema: str
+    name: str
+    in_default_schema: bool = True
+    description: str = ""
+
+    @property
+    def qualified_name(self) -> str:
+        return f"{self.schema}.{self.name}" if self.schema else self.name
+
+    @property
+    def short_name(self) -> str:
+        return self.name if self.in_default_schema else self.qualified_name
+
+
+@dataclass(frozen=True)
+class Field:
+    """A column and its SQL. In the templates, `{0}` is the column's quoted name."""
+
+    column: Column
+    selected: str = "{0}"
+    compared: str = "{0}"
+    zero_date: str | None = None
+    """The condition under which a value is a zero date."""
+    convert: Callable[[pa.Array, pa.DataType], pa.Array] | None = None
+    """From what the driver gives to the column's type, where a cast is not enough."""
+
+
+@dataclass(frozen=True)
+class Reflection:
+    table: Table
+    fields: tuple[Field, ...]
+    primary_key: tuple[str, ...]
+
+    @cached_property
+    def layout(self) -> TableLayout:
+        columns = tuple(field.column for field in self.fields)
+        return TableLayout(self.table.short_name, columns, self.primary_key, self.table.description)
+
+    def field(self, name: str) -> Field:
+        return self.fields[self.layout.columns.index(self.layout.column(name))]
+
+
+def exact_number(column: Column, precision: int | None, scale: int | None) -> Column:
+    """`column` as a decimal if one holds all its values, else as text. The scale may be negative or over precision."""
+    if precision:
+        scale = scale or 0
+        digits = max(precision - min(scale, 0), scale)
+        if digits <= _MOST_DIGITS:
+            return replace(column, type=pa.decimal128(digits, max(scale, 0)))
+    return replace(column, type=pa.string(), text_of="number")

@@ -1,0 +1,54 @@
+"""Database URLs, with `${NAME}` filled in and their passwords protected."""
+
+import re
+from urllib.parse import quote
+
+from sqlalchemy import URL, make_url
+from sqlalchemy.exc import ArgumentError
+
+from tracemill.errors import SettingsError
+from tracemill.secrets import REFERENCE, expand, protect
+
+_DEFAULT_DRIVERS = {
+    "postgres": "postgresql+psycopg",
+    "postgresql": "postgresql+psycopg",
+    "mysql": "mysql+pymysql",
+    "mariadb": "mariadb+pymysql",
+    "oracle": "oracle+oracledb",
+    "mssql": "mssql+pymssql",
+}
+_MALFORMED = (
+    "The database URL is not of the form kind://user:password@host:port/database. "
+    "Write a password with special characters as ${NAME}, and set that environment variable to it."
+)
+
+
+def resolve(template: str) -> URL:
+    try:
+        url = make_url(REFERENCE.sub(_filled_in, template).strip())
+    except (ArgumentError, ValueError):
+        # The parser's own message can quote a part of the password.
+        raise SettingsError(_MALFORMED) from None
+    if url.password is not None and "@" in f"{url.host}{url.database}":
+        raise SettingsError(_MALFORMED)
+    for password in (url.password or "", *url.normalized_query.get("password", ())):
+        protect(password)
+    return url.set(drivername=_DEFAULT_DRIVERS.get(url.drivername, url.drivername))
+
+
+def place(url: URL) -> str:
+    """The URL for messages: without the password, and without options, which can hold one."""
+    return URL.create(url.get_backend_name(), url.username, None, url.host, url.port, url.database).render_as_string()
+
+
+def _filled_in(reference: re.Match[str]) -> str:
+    """The variable's value, escaped as its part of the URL needs."""
+    value = expand(reference[0])
+    _, has_scheme, before = reference.string[: reference.start()].partition("://")
+    if "?" in before:
+        return quote(value, safe="" if "=" in before.rpartition("&")[2] else "=&")
+    if "/" in before:
+        return quote(value)
+    if has_scheme and "@" in reference.string[reference.end() :].partition("?")[0]:
+        return quote(value, safe="" if ":" in before else ":")
+    return value
