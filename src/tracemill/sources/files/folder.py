@@ -1,0 +1,211 @@
+"""Lists a folder's files, and takes one from its format's reader to the sink."""
+
+import codecs
+import fnmatch
+import gzip
+import os
+import re
+import threading
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from datetime import UTC, datetime
+from pathlib import Path, PurePosixPath
+
+import duckdb
+import pyarrow as pa
+
+from tracemill import duck
+from tracemill.errors import RunCancelledError, SettingsError, SourceError, SourceUnavailableError
+from tracemill.sources.conditions import Condition, Verbatim
+from tracemill.sources.files import delimited, jsonlines, parquet, workbook, xes
+from tracemill.sources.files.cells import Cells, InputFile
+from tracemill.sources.files.declared import check_types, typed_batches, typed_layout
+from tracemill.sources.protocol import (
+    FILE_COLUMN,
+    ROW_COLUMN,
+    FileFormat,
+    Selection,
+    Sink,
+    SourceFile,
+    TableLayout,
+    TableSummary,
+)
+
+_READERS: dict[str, Callable[[InputFile], Cells]] = {
+    ".csv": delimited.read,
+    ".tsv": delimited.read,
+    ".txt": delimited.read,
+    ".jsonl": jsonlines.read,
+    ".ndjson": jsonlines.read,
+    ".parquet": parquet.read,
+    ".xlsx": workbook.read,
+    ".xes": xes.read,
+}
+# Hidden files, and the lock files of Office.
+_IGNORED = (".", "~$")
+
+
+class Folder:
+    def __init__(self, path: Path) -> None:
+        self._path = Path(path)
+        self._interrupted = threading.Event()
+
+    def files(self, pattern: str) -> list[SourceFile]:
+        root = self._root()
+        if Path(pattern).anchor or ".." in Path(pattern).parts or not Path(pattern).parts:
+            raise SettingsError(f"{pattern!r} is not inside the folder {self._path}. Change the source's `path`.")
+        try:
+            paths = [root / pattern] if os.path.isfile(root / pattern) else root.glob(_glob(pattern))  # noqa: PTH113
+            names = {path.relative_to(root).as_posix() for path in paths if _is_offered(path, root)}
+            found = [_source_file(name, root / name) for name in names]
+        except OSError as error:
+            raise SourceUnavailableError(f"The folder {self._path} cannot be listed: {error}.") from None
+        return sorted(found, key=lambda file: (file.modified_at, file.name))
+
+    def tables(self, pattern: str = "*") -> list[TableSummary]:
+        names = sorted(file.name for file in self.files("**/*") if _extension(file.name) in _READERS)
+        return [
+            TableSummary(name) for name in names if name == pattern or fnmatch.fnmatch(name.lower(), pattern.lower())
+        ]
+
+    def describe(self, table: str, file_format: FileFormat | None = None) -> TableLayout:
+        """The file's own columns, without `_file` and `_row`."""
+        with self._open(table, file_format or FileFormat(), lambda _: None) as (file, cells):
+            return typed_layout(file, cells)
+
+    def read(self, selection: Selection, sink: Sink) -> None:
+        for chunk in self._chunks(selection, sink.warn):
+            sink.write(chunk)
+
+    def interrupt(self) -> None:
+        self._interrupted.set()
+
+    def close(self) -> None:
+        """Nothing stays open between reads."""
+
+    def _chunks(self, selection: Selection, warn: Callable[[str], None]) -> Iterator[pa.Table]:
+        """A generator, so that what the sink raises is not taken for a fault of the file."""
+        with self._open(selection.table, selection.file_format, warn) as (file, cells):
+            layout = typed_layout(file, cells)
+            added = pa.schema([(FILE_COLUMN, pa.string()), (ROW_COLUMN, pa.int64())])
+            every = [column.name for column in layout.columns]
+            wanted = [name for name in selection.columns or every if name.casefold() not in added.names]
+            schema = pa.schema([*layout.schema(wanted), *added])
+            batches = _filtered(self._numbered(file.name, typed_batches(file, cells)), selection.condition, file.name)
+            yield from _rechunked((batch.select(schema.names) for batch in batches), schema, selection.chunk_rows)
+
+    def _numbered(self, name: str, batches: Iterable[pa.Table]) -> Iterator[pa.Table]:
+        first = 1
+        for batch in batches:
+            if self._interrupted.is_set():
+                raise RunCancelledError(f"Reading {name} was stopped.")
+            rows = batch.num_rows
+            yield batch.append_column(FILE_COLUMN, pa.repeat(name, rows)).append_column(
+                ROW_COLUMN, pa.arange(first, first + rows)
+            )
+            first += rows
+
+    def _root(self) -> Path:
+        if not self._path.is_dir():
+            raise SourceError(f"There is no folder {self._path}. Create it, or correct the source's `path`.")
+        return self._path.resolve()
+
+    @contextmanager
+    def _open(
+        self, name: str, file_format: FileFormat, warn: Callable[[str], None]
+    ) -> Iterator[tuple[InputFile, Cells]]:
+        root = self._root()
+        path = root / name
+        if not _is_offered(path, root):
+            raise SourceError(f"The folder {self._path} has no file {name!r}.")
+        with ExitStack() as cleanup:
+            file = InputFile(name, path, file_format, warn, cleanup)
+            if _extension(name) not in _READERS:
+                file.refuse(None, f"the name must end in one of {', '.join(_READERS)}, with or without .gz.")
+            check_types(file)
+            try:
+                before = _source_file(name, path)
+                if not path.stat().st_size:
+                    file.refuse(None, "it is empty. Export it again, or remove it.")
+                try:
+                    yield file, _READERS[_extension(name)](file)
+                except UnicodeError:
+                    file.refuse(
+                        f"line {_undecodable_line(file)}",
+                        f"this is not {file_format.encoding} text. Set `encoding`, for example to cp1252 or utf-16.",
+                    )
+                if _source_file(name, path) != before:
+                    raise SourceUnavailableError(f"{name} changed while it was read. Run again once it is complete.")
+            except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+                file.refuse(None, f"the gzip data is cut off or damaged ({error}). Copy the file again.")
+            except OSError as error:
+                raise SourceError(f"{name} cannot be read: {error}.") from None
+
+
+def _extension(name: str) -> str:
+    return PurePosixPath(name.lower().removesuffix(".gz")).suffix
+
+
+def _glob(pattern: str) -> str:
+    """Makes the extension match in any letter case, and `**` mean the same in every version of Python."""
+    parts = [part if part == "**" else re.sub(r"\*+", "*", part) for part in Path(pattern).parts]
+    path = "/".join([*parts, "*"] if parts[-1] == "**" else parts)
+    extension = r"(?i)\.[a-z]+(\.gz)?$"
+    return re.sub(extension, lambda found: "".join(f"[{c.lower()}{c.upper()}]" for c in found[0]), path)
+
+
+def _is_offered(path: Path, root: Path) -> bool:
+    if not (path.is_relative_to(root) and path.is_file() and path.resolve().is_relative_to(root)):
+        return False
+    return not any(part.startswith(_IGNORED) for part in path.relative_to(root).parts)
+
+
+def _source_file(name: str, path: Path) -> SourceFile:
+    status = path.stat()
+    fingerprint = f"{status.st_size}-{status.st_mtime_ns}-{status.st_ctime_ns}"
+    return SourceFile(name, datetime.fromtimestamp(status.st_mtime, UTC), fingerprint)
+
+
+def _undecodable_line(file: InputFile) -> int:
+    decoder = codecs.getincrementaldecoder(file.format.encoding)()
+    line = 1
+    with file.binary() as stream:
+        try:
+            while piece := stream.readline(1 << 20):
+                line += decoder.decode(piece).count("\n")
+        except UnicodeError:
+            pass
+    return line
+
+
+def _filtered(batches: Iterator[pa.Table], condition: Condition | None, name: str) -> Iterator[pa.Table]:
+    if condition is None:
+        yield from batches
+        return
+    if not isinstance(condition, Verbatim):
+        raise SettingsError(f"{name}: files are filtered by `where` only, not by a cursor or a parent.")
+    with duck.connect() as db:
+        db.execute("set enable_external_access = false; set lock_configuration = true")
+        for batch in batches:
+            db.register("batch", batch)
+            try:
+                kept = db.sql(f"select * from batch where ({condition.text}\n)").to_arrow_table()
+            except duckdb.Error as error:
+                raise SourceError(
+                    f"{name}: `where` failed. Cells are text unless `types` names them. {error}"
+                ) from None
+            yield kept.cast(batch.schema)
+
+
+def _rechunked(batches: Iterable[pa.Table], schema: pa.Schema, rows: int) -> Iterator[pa.Table]:
+    """Full chunks, then the rest. At least one."""
+    pending, delivered = schema.empty_table(), False
+    for batch in batches:
+        if batch.num_rows:
+            pending = pa.concat_tables([pending, batch])
+        while pending.num_rows >= rows:
+            yield pending.slice(0, rows)
+            pending, delivered = pending.slice(rows), True
+    if pending.num_rows or not delivered:
+        yield pending

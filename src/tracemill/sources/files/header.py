@@ -1,0 +1,96 @@
+"""Finds the header among the first rows of a sheet or a CSV file, and the table below it."""
+
+import re
+import statistics
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tracemill.sources.files.cells import Cells, InputFile, text_columns
+
+SAMPLE_LINES = 200
+
+# A number or a date. A bare year may well name a column.
+_VALUE = re.compile(r"(?!(?:19|20)\d\d$)[-+]?\d[\d\s.,:/TZ+-]*")
+
+
+class Row(NamedTuple):
+    line: int
+    last_line: int
+    cells: Sequence[str]
+
+    @property
+    def extent(self) -> int:
+        """How many cells there are up to the last filled one."""
+        return next((count for count in range(len(self.cells), 0, -1) if self.cells[count - 1].strip()), 0)
+
+
+def find_header(rows: Sequence[Row], header_line: int | None) -> Row | None:
+    """Of rows that are not empty. In doubt the earlier row wins: that may end in an error, but loses no data."""
+    if header_line is not None:
+        return next((row for row in rows if row.line == header_line), None)
+    if not rows:
+        return None
+    width = statistics.median_high(row.extent for row in rows[len(rows) // 2 :])
+    position, full = next((position, row) for position, row in enumerate(rows) if row.extent >= width)
+    above = rows[:position]
+    if not above:
+        return full
+    set_apart = above[-1].last_line + 1 < full.line
+    if any(_VALUE.fullmatch(cell.strip()) for cell in full.cells) or (full is rows[-1] and not set_apart):
+        return max(above, key=lambda row: row.extent)
+    return full if set_apart else next((row for row in above if row.extent * 2 > width), full)
+
+
+def require_header(file: InputFile, rows: Sequence[Row]) -> Row:
+    header = find_header(rows, file.format.header_line)
+    if header is None and file.format.header_line is not None:
+        file.refuse(f"line {file.format.header_line}", "there is no header here. Correct `header_line`.")
+    if header is None:
+        file.refuse(None, "it is empty. It needs at least a header.")
+    file.check_width(header.extent)
+    if file.format.header_line is None and header is not rows[0]:
+        file.warn(f"{file.name}: took line {header.line} as the header and skipped the text above (see `header_line`).")
+    return header
+
+
+def table_below(
+    file: InputFile,
+    header: Row,
+    sample: Sequence[Row],
+    grid: Callable[[], Iterable[pa.Table]],
+    locate: Callable[[int], str],
+    *,
+    writes_points: bool,
+) -> Cells:
+    """Names the columns of `grid`, the text below the header, and leaves out its empty rows and columns."""
+    used = [row.cells for row in sample if row.line >= header.line]
+    kept = [at for at in range(len(header.cells)) if any(at < len(cells) and cells[at].strip() for cells in used)]
+    names = file.column_names(header.cells[at].strip() or f"column_{at + 1}" for at in kept)
+
+    def batches() -> Iterator[pa.Table]:
+        rows_before = 0
+        for batch in map(_without_empty_rows, grid()):
+            for at in sorted(set(range(batch.num_columns)).difference(kept)):
+                if (stray := pc.index(_is_blank(batch[at]), False).as_py()) >= 0:
+                    problem = f"{batch[at][stray].as_py()!r} stands in column {at + 1}, which has no name."
+                    file.refuse(locate(rows_before + stray + 1), f"{problem} Name it in the header.")
+            rows_before += batch.num_rows
+            yield batch.select(kept).rename_columns(names)
+
+    return Cells(text_columns(names), batches, locate, writes_points=writes_points)
+
+
+def _is_blank(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.utf8_is_space(column).fill_null(True)
+
+
+def _without_empty_rows(batch: pa.Table) -> pa.Table:
+    empty = pa.scalar(True)
+    for column in batch.columns:
+        empty = pc.and_(empty, _is_blank(column))
+        if not pc.any(empty).as_py():
+            return batch
+    return batch.filter(pc.invert(empty))

@@ -1,0 +1,110 @@
+"""Parquet, with each type mapped to one that Delta can store."""
+
+import shutil
+import tempfile
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from tracemill import duck
+from tracemill.sources.files.cells import Cells, InputFile
+from tracemill.sources.protocol import Column
+
+_WIDER = {
+    pa.uint8(): pa.int16(),
+    pa.uint16(): pa.int32(),
+    pa.uint32(): pa.int64(),
+    pa.uint64(): pa.decimal128(20, 0),
+    pa.float16(): pa.float32(),
+    pa.date64(): pa.date32(),
+    pa.large_binary(): pa.binary(),
+    pa.binary_view(): pa.binary(),
+}
+
+
+def read(file: InputFile) -> Cells:
+    stream = file.cleanup.enter_context(file.binary())
+    if file.name.lower().endswith(".gz"):
+        # Parquet is read from the end, and gzip cannot seek.
+        packed, stream = stream, file.cleanup.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        shutil.copyfileobj(packed, stream)
+    with _explained(file):
+        parquet = pq.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False, coerce_int96_timestamp_unit="us")
+        schema = parquet.schema_arrow
+    names = file.column_names(schema.names)
+    columns = tuple(map(_column, names, schema.types))
+    reported: set[str] = set()
+
+    def batches() -> Iterator[pa.Table]:
+        cut: Counter[str] = Counter()
+        with _explained(file):
+            for batch in parquet.iter_batches(batch_size=32_768, use_threads=False):
+                arrays = [_convert(values, column, cut) for values, column in zip(batch.columns, columns, strict=True)]
+                yield pa.table(arrays, names=names)
+        for name, count in cut.items():
+            if count and name not in reported:
+                reported.add(name)
+                file.warn(f"{file.name}, column {name!r}: {count:,} times lost their nanoseconds.")
+
+    return Cells(columns, batches, lambda row: f"row {row}")
+
+
+@contextmanager
+def _explained(file: InputFile) -> Iterator[None]:
+    try:
+        yield
+    except (pa.ArrowException, OSError, UnicodeError) as error:
+        file.refuse(None, f"it cannot be read as Parquet ({str(error).strip()}). Export or copy it again.")
+
+
+def _column(name: str, kind: pa.DataType) -> Column:
+    if pa.types.is_dictionary(kind):
+        return _column(name, kind.value_type)
+    if isinstance(kind, pa.BaseExtensionType) and kind != pa.uuid():
+        return _column(name, kind.storage_type)
+    if pa.types.is_time(kind):
+        return Column(name, pa.string(), str(kind), text_of="time of day")
+    if pa.types.is_decimal(kind) and kind.precision > 38:
+        return Column(name, pa.string(), str(kind), text_of="number")
+    return Column(name, _stored_type(kind), str(kind))
+
+
+def _stored_type(kind: pa.DataType) -> pa.DataType:
+    if kind in (pa.bool_(), pa.date32(), pa.binary(), pa.float32(), pa.float64()) or pa.types.is_signed_integer(kind):
+        return kind
+    if pa.types.is_timestamp(kind):
+        return pa.timestamp("us", "UTC" if kind.tz else None)
+    if pa.types.is_decimal(kind):
+        return pa.decimal128(kind.precision, kind.scale)
+    return pa.binary() if pa.types.is_fixed_size_binary(kind) else _WIDER.get(kind, pa.string())
+
+
+def _convert(values: pa.Array, column: Column, cut: Counter[str]) -> pa.Array:
+    if pa.types.is_dictionary(values.type):
+        values = values.dictionary_decode()
+    if isinstance(values.type, pa.BaseExtensionType) and values.type != pa.uuid():
+        values = values.storage
+    kind = values.type
+    if getattr(kind, "unit", None) == "ns":
+        ticks = values.cast(pa.int64())
+        cut[column.name] += pc.sum(pc.not_equal(pc.multiply(pc.divide(ticks, 1000), 1000), ticks)).as_py() or 0
+    if pa.types.is_timestamp(kind):
+        return values.cast(column.type, safe=kind.unit != "ns")
+    if pa.types.is_time(kind):
+        clock = values.cast(pa.time64("us"), safe=False).cast(pa.string())
+        return pc.replace_substring(clock, ".000000", "")
+    if pa.types.is_nested(kind):
+        return _as_text(values, "case when cell is not null then to_json(cell) end")
+    if pa.types.is_duration(kind) or kind == pa.uuid():
+        return _as_text(values, "cell")
+    return values.cast(column.type)
+
+
+def _as_text(values: pa.Array, expression: str) -> pa.ChunkedArray:
+    with duck.connect() as db:
+        db.register("cells", pa.table({"cell": values}))
+        return db.sql(f"select ({expression})::varchar from cells").to_arrow_table()[0].cast(pa.string())
