@@ -4,6 +4,7 @@ import threading
 from collections import Counter
 from collections.abc import Callable, Sequence
 from datetime import date, datetime
+from operator import itemgetter
 from typing import Any
 
 import pyarrow as pa
@@ -36,7 +37,7 @@ class Delivery:
         self._lock = threading.Lock()
 
     def write_rows(self, rows: Sequence[Sequence[Any]], to_array: ToArray) -> None:
-        self._write(list(zip(*rows, strict=True)), to_array)
+        self._write([list(map(itemgetter(index), rows)) for index in range(len(self.fields))], to_array)
 
     def write_table(self, table: pa.Table) -> None:
         self._write(table.columns, lambda values, _: values)

@@ -1,0 +1,94 @@
+"""What the databases that are read through SQLAlchemy do differently."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+from sqlalchemy.engine import Dialect
+
+from tracemill.sources.sql.syntax import Syntax
+from tracemill.sources.sql.tables import INSTANT, TIMESTAMP, Reflection
+
+
+class GenericSyntax(Syntax):
+    def __init__(self, reflect: Callable[[str], Reflection], dialect: Dialect) -> None:
+        super().__init__(reflect)
+        self._dialect = dialect
+
+    def name(self, name: str) -> str:
+        quotes = self._dialect.identifier_preparer
+        return quotes.initial_quote + name.replace(quotes.final_quote, quotes.final_quote * 2) + quotes.final_quote
+
+
+class MySqlDriverSyntax(GenericSyntax):
+    instant_literal = Syntax.timestamp_literal
+
+    def text(self, text: str) -> str:
+        return f"_utf8mb4 X'{text.encode().hex()}'"
+
+
+class OracleSyntax(GenericSyntax):
+    instant_literal = "TIMESTAMP '{} +00:00'"
+
+
+class SqlServerSyntax(GenericSyntax):
+    opaque = Syntax.opaque + r"|\[(?:[^\]]|\]\])*\]"
+    has_row_values = False
+    date_literal = "CAST('{}' AS date)"
+    timestamp_literal = "CAST('{}' AS datetime2)"
+    instant_literal = "CAST('{} +00:00' AS datetimeoffset)"
+
+    def text(self, text: str) -> str:
+        return f"N{super().text(text)}"
+
+
+@dataclass(frozen=True)
+class Traits:
+    syntax: type[GenericSyntax] = GenericSyntax
+    begin: tuple[str, ...] = ()
+    """Statements that make the transaction read-only and give it one snapshot, as far as the database can."""
+    types: Mapping[str, tuple[pa.DataType, str]] = field(default_factory=dict)
+    """Declared types that do not mean what their SQLAlchemy class suggests, with the SQL that selects them."""
+    extra: str | None = None
+    """The extra of tracemill that installs the driver."""
+
+
+_MYSQL = Traits(
+    MySqlDriverSyntax,
+    begin=(
+        "SET time_zone = '+00:00'",
+        "SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY",
+        "START TRANSACTION WITH CONSISTENT SNAPSHOT",
+    ),
+    types={"TIMESTAMP": (INSTANT, "{0}")},
+)
+TRAITS = {
+    "oracle": Traits(
+        OracleSyntax,
+        begin=("ALTER SESSION SET TIME_ZONE = '+00:00'", "SET TRANSACTION READ ONLY"),
+        types={
+            "DATE": (TIMESTAMP, "{0}"),
+            # It is NUMBER(38).
+            "INTEGER": (pa.decimal128(38, 0), "{0}"),
+            # The driver drops a value's zone.
+            "TIMESTAMP WITH TIME ZONE": (INSTANT, "SYS_EXTRACT_UTC({0})"),
+            "TIMESTAMP WITH LOCAL TIME ZONE": (INSTANT, "SYS_EXTRACT_UTC({0})"),
+        },
+        extra="oracle",
+    ),
+    "mssql": Traits(
+        SqlServerSyntax,
+        types={
+            "MONEY": (pa.decimal128(19, 4), "{0}"),
+            "SMALLMONEY": (pa.decimal128(10, 4), "{0}"),
+            "DATETIMEOFFSET": (INSTANT, "CAST(SWITCHOFFSET({0}, '+00:00') AS datetime2)"),
+        },
+        extra="mssql",
+    ),
+    "hana": Traits(
+        begin=("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ", "SET TRANSACTION READ ONLY"), extra="hana"
+    ),
+    "mysql": _MYSQL,
+    "mariadb": _MYSQL,
+    "postgresql": Traits(begin=("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY",)),
+}

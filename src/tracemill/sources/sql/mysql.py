@@ -1,0 +1,157 @@
+"""MariaDB and MySQL. Values arrive as the server's text, which Arrow parses a column at a time."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import pyarrow as pa
+import pymysql
+from pymysql.cursors import SSCursor
+from sqlalchemy import URL
+
+from tracemill.sources.protocol import Column, Selection
+from tracemill.sources.sql.chunks import Delivery, times_from_text, times_of_day
+from tracemill.sources.sql.database import Database
+from tracemill.sources.sql.syntax import Syntax
+from tracemill.sources.sql.tables import INSTANT, TIMESTAMP, UNSIGNED_64, Field, Reflection, Table, exact_number
+from tracemill.sources.sql.urls import place
+
+_BEGIN = (
+    # The server gives up on a client that takes no rows for `net_write_timeout`, as ours does while it writes.
+    "SET time_zone = '+00:00', net_write_timeout = 3600, sql_select_limit = 18446744073709551615",
+    "SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY",
+    "START TRANSACTION WITH CONSISTENT SNAPSHOT",
+)
+_TABLES = """
+    SELECT table_schema, table_name, BINARY table_schema <=> BINARY database(),
+           IF(table_type = 'VIEW', '', table_comment)
+    FROM information_schema.tables
+    WHERE table_schema NOT IN ('information_schema', 'mysql', 'performance_schema', 'sys')"""
+_OF_TABLE = "table_schema = {schema} AND table_name = {name}"
+_COLUMNS = f"""
+    SELECT column_name, column_type, column_comment, data_type, numeric_precision, numeric_scale
+    FROM information_schema.columns WHERE {_OF_TABLE} ORDER BY ordinal_position"""
+_KEY = f"""
+    SELECT column_name FROM information_schema.statistics
+    WHERE {_OF_TABLE} AND index_name = 'PRIMARY' ORDER BY seq_in_index"""
+
+# Signed, and unsigned.
+_INTEGERS = {
+    "tinyint": (pa.int8(), pa.int16()),
+    "smallint": (pa.int16(), pa.int32()),
+    "mediumint": (pa.int32(), pa.int32()),
+    "int": (pa.int32(), pa.int64()),
+    "bigint": (pa.int64(), UNSIGNED_64),
+    "year": (pa.int16(), pa.int16()),
+}
+_PARTLY_ZERO = "YEAR({0}) = 0 OR MONTH({0}) = 0 OR DAYOFMONTH({0}) = 0"
+_TIMES = {
+    "date": (pa.date32(), _PARTLY_ZERO),
+    "datetime": (TIMESTAMP, _PARTLY_ZERO),
+    "timestamp": (INSTANT, "{0} < TIMESTAMP '1970-01-01 00:00:00'"),
+}
+_SHAPES = ("geometry", "point", "linestring", "polygon", "collection")
+# Too many connections, a shutdown, a lock timeout, a deadlock, killed, a changed table, and the client's own.
+_TRANSIENT_CODES = {0, 1040, 1053, 1203, 1205, 1213, 1317, 1412, 1927, 1969, 2002, 2003, 2006, 2013, 3024, 4031}
+
+
+class MySqlSyntax(Syntax):
+    # The server runs what is in /*! and /*M! comments.
+    opaque = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|`[^`]*`|(?:--(?=\s)|#)[^\n]*|/\*(?!M?!).*?\*/"""
+    instant_literal = Syntax.timestamp_literal
+
+    def name(self, name: str) -> str:
+        return "`" + name.replace("`", "``") + "`"
+
+    def text(self, text: str) -> str:
+        # What a backslash means depends on the server's sql_mode.
+        return f"_utf8mb4 X'{text.encode().hex()}'" if "\\" in text else super().text(text)
+
+
+class MySql(Database):
+    driver_errors = (pymysql.Error,)
+
+    def __init__(self, url: URL) -> None:
+        super().__init__(place(url), MySqlSyntax(self._reflection))
+        _, options = url.get_dialect()().create_connect_args(url)
+        self._options = {"connect_timeout": 20, **options, "charset": "utf8mb4", "conv": {}}
+        self._connection: Any = None
+
+    def _connected(self) -> Any:
+        if self._connection is None:
+            self._connection = pymysql.connect(**self._options)
+            for statement in _BEGIN:
+                self._rows(statement)
+        return self._connection
+
+    def _rows(self, query: str) -> Sequence[Any]:
+        with self._connected().cursor() as cursor:
+            cursor.execute(query)
+            return list(cursor.fetchall())
+
+    def _list_tables(self) -> list[Table]:
+        return [Table(schema, name, own == "1", comment or "") for schema, name, own, comment in self._rows(_TABLES)]
+
+    def _reflect(self, table: Table) -> Reflection:
+        names = {"schema": self._syntax.text(table.schema), "name": self._syntax.text(table.name)}
+        fields = tuple(_field(*row) for row in self._rows(_COLUMNS.format(**names)))
+        return Reflection(table, fields, tuple(name for (name,) in self._rows(_KEY.format(**names))))
+
+    def _read(self, query: str, selection: Selection, delivery: Delivery) -> None:
+        cursor = self._connected().cursor(SSCursor)
+        try:
+            cursor.execute(query)
+            while rows := cursor.fetchmany(selection.chunk_rows):
+                self._stop_if_interrupted()
+                delivery.write_rows(rows, _to_array)
+        except BaseException:
+            self._cancel()
+            # PyMySQL has no public way to drop a result. It would fetch all the rest when the cursor is collected.
+            if result := self._connection._result:
+                result.unbuffered_active = False
+            raise
+
+    def _is_transient(self, error: Exception) -> bool:
+        return bool(error.args) and error.args[0] in _TRANSIENT_CODES
+
+    def _reason(self, error: Exception) -> str:
+        return str(error.args[-1] if error.args else error) or "The connection is closed."
+
+    def _cancel(self) -> None:
+        if connection := self._connection:
+            with suppress(pymysql.Error), pymysql.connect(**self._options) as other:
+                other.cursor().execute(f"KILL CONNECTION {connection.thread_id()}")
+
+    def _disconnect(self) -> None:
+        if connection := self._connection:
+            self._connection = None
+            connection.close()
+
+
+def _field(name: str, declared: str, comment: str, base: str, precision: str | None, scale: str | None) -> Field:
+    column = Column(name, pa.string(), declared, comment)
+    if base in _INTEGERS:
+        return Field(replace(column, type=_INTEGERS[base]["unsigned" in declared]))
+    if base in _TIMES:
+        kind, zero_date = _TIMES[base]
+        return Field(replace(column, type=kind), zero_date=zero_date, convert=times_from_text)
+    if base == "decimal":
+        return Field(exact_number(column, int(precision or 0), int(scale or 0)))
+    if base in ("float", "double"):
+        # The server prints only six digits of a FLOAT.
+        return Field(replace(column, type=pa.float32() if base == "float" else pa.float64()), "{0} + 0e0")
+    if base == "bit":
+        kind = {"1": pa.bool_(), "64": UNSIGNED_64}.get(precision or "", pa.int64())
+        return Field(replace(column, type=kind), "CAST({0} AS UNSIGNED)")
+    if base == "time":
+        return Field(replace(column, text_of="time of day"), convert=times_of_day)
+    if base.endswith(("blob", "binary", "vector")):
+        return Field(replace(column, type=pa.binary()))
+    if base.endswith(_SHAPES):
+        return Field(column, "ST_AsText({0})", "ST_AsText({0})")
+    return Field(column)
+
+
+def _to_array(values: Sequence[Any], kind: pa.DataType) -> pa.Array:
+    return pa.array(values, pa.binary() if kind == pa.binary() else pa.string())

@@ -1,0 +1,166 @@
+"""PostgreSQL: binary COPY into Arrow, over several connections that share one snapshot."""
+
+import json
+import re
+from collections.abc import Iterator
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from contextlib import closing
+from itertools import pairwise
+from threading import Event
+from typing import Any
+from urllib.parse import quote, urlencode
+
+import adbc_driver_manager as adbc
+import adbc_driver_postgresql
+from sqlalchemy import URL
+
+from tracemill.sources.protocol import Selection
+from tracemill.sources.sql import postgres_catalog as catalog
+from tracemill.sources.sql.chunks import Delivery
+from tracemill.sources.sql.database import Database
+from tracemill.sources.sql.postgres_session import Session
+from tracemill.sources.sql.syntax import Syntax
+from tracemill.sources.sql.tables import Reflection, Table
+from tracemill.sources.sql.urls import place
+
+_DEFAULT_OPTIONS = {
+    "fallback_application_name": "tracemill",
+    "connect_timeout": "20",
+    # A peer that vanished is noticed within two minutes.
+    "keepalives_idle": "60",
+    "keepalives_interval": "10",
+    "keepalives_count": "6",
+}
+_FEWEST_CHUNKS_TO_SPLIT = 3
+# Connection trouble, conflicts, a lack of resources, an operator's intervention and a lock timeout.
+_TRANSIENT_STATES = ("08", "40", "53", "57", "55P03")
+# libpq gives no SQLSTATE for a failed logon, nor Arrow for a failure in the middle of a result.
+_REFUSED = re.compile(
+    r"authentication failed|no password supplied|pg_hba\.conf|does not exist|permission denied|not permitted to log in"
+    r"|invalid .*(option|parameter|value)"
+)
+_LOST = re.compile(r"Failed to connect|connection|server closed|SSL|could not (send|receive)|canceling statement")
+
+
+class PostgresSyntax(Syntax):
+    opaque = rf"\b[eE]'(?:[^'\\]|\\.|'')*'|(?<![\w$])(?P<tag>\$\w*\$).*?(?P=tag)|{Syntax.opaque}"
+
+
+class Postgres(Database):
+    driver_errors = (adbc.Error,)
+
+    def __init__(self, url: URL) -> None:
+        super().__init__(place(url), PostgresSyntax(self._reflection))
+        self._url = url
+        self._database: adbc.AdbcDatabase | None = None
+        self._sessions: list[Session] = []
+        """The first owns the snapshot. The others exist during a read."""
+
+    def _session(self) -> Session:
+        if not self._sessions:
+            self._database = adbc_driver_postgresql.connect(_libpq_uri(self._url))
+            self._sessions.append(Session(self._database))
+        return self._sessions[0]
+
+    def _about(self, table: Table, query: str) -> list[dict[str, Any]]:
+        return self._session().rows(query.format(table=self._syntax.text(self._syntax.table(table))))
+
+    def _list_tables(self) -> list[Table]:
+        return [Table(**row) for row in self._session().rows(catalog.TABLES)]
+
+    def _reflect(self, table: Table) -> Reflection:
+        columns = self._about(table, catalog.COLUMNS)
+        key = sorted((position, row["name"]) for row in columns if (position := row.pop("key_position")))
+        return Reflection(table, tuple(catalog.field(**row) for row in columns), tuple(name for _, name in key))
+
+    def _read(self, query: str, selection: Selection, delivery: Delivery) -> None:
+        stopped = Event()
+        with ThreadPoolExecutor(selection.connections, "postgres-reader") as pool:
+            # Python cannot deliver Ctrl-C to a thread that waits in libpq, so this one only supervises.
+            tasks: list[Any] = [pool.submit(self._plan, query, selection, delivery)]
+            try:
+                tasks = [
+                    pool.submit(self._copy, session, part, selection.chunk_rows, delivery, stopped)
+                    for session, part in tasks[0].result()
+                ]
+                for task in wait(tasks, return_when=FIRST_EXCEPTION).done:
+                    task.result()
+            except BaseException:
+                stopped.set()
+                # A request to cancel is lost if it arrives between two statements.
+                while not all(task.done() for task in tasks):
+                    self._cancel()
+                    wait(tasks, timeout=0.1)
+                raise
+        while len(self._sessions) > 1:
+            self._sessions.pop().close()
+
+    def _plan(self, query: str, selection: Selection, delivery: Delivery) -> list[tuple[Session, str]]:
+        """A query for each connection. Together they give the rows of `query`."""
+        owner = self._session()
+        plan = json.loads(owner.rows(f"EXPLAIN (FORMAT JSON) {query}")[0]["QUERY PLAN"])[0]["Plan"]
+        delivery.sink.expect(plan["Plan Rows"])
+        if selection.connections == 1 or plan["Plan Rows"] < _FEWEST_CHUNKS_TO_SPLIT * selection.chunk_rows:
+            return [(owner, query)]
+        pages, names = self._about(delivery.source.table, catalog.PAGES)[0].values()
+        # Where an index finds the rows, ranges would repeat its work or tempt the planner into a scan.
+        if not pages or set(names).isdisjoint(_scanned(plan)):
+            return [(owner, query)]
+        snapshot = owner.rows("SELECT pg_export_snapshot() AS id")[0]["id"]
+        ranges = _page_ranges(pages, selection.connections)
+        assert self._database is not None
+        for _ in ranges[1:]:
+            self._sessions.append(Session(self._database, snapshot))
+        parts = (f"{query} {'AND' if selection.condition else 'WHERE'} {in_range}" for in_range in ranges)
+        return list(zip(self._sessions, parts, strict=True))
+
+    def _copy(self, session: Session, query: str, chunk_rows: int, delivery: Delivery, stopped: Event) -> None:
+        self._stop_if_interrupted()
+        with closing(session.chunks(query, chunk_rows)) as chunks:
+            for chunk in chunks:
+                self._stop_if_interrupted()
+                if stopped.is_set():
+                    return
+                delivery.write_table(chunk)
+
+    def _is_transient(self, error: Exception) -> bool:
+        if state := getattr(error, "sqlstate", None):
+            return bool(state.startswith(_TRANSIENT_STATES))
+        return not _REFUSED.search(str(error)) and bool(_LOST.search(str(error)))
+
+    def _reason(self, error: Exception) -> str:
+        reason = re.split(r"\nLINE \d+:|\s*Query was:", str(error))[0]
+        return re.sub(r"^.*?(ERROR|FATAL): +|^\w+: (\[libpq\] )?", "", reason)
+
+    def _cancel(self) -> None:
+        for session in tuple(self._sessions):
+            session.cancel()
+
+    def _disconnect(self) -> None:
+        while self._sessions:
+            self._sessions.pop().close()
+        if self._database:
+            self._database.close()
+            self._database = None
+
+
+def _libpq_uri(url: URL) -> str:
+    parts = {"host": url.host, "port": url.port, "user": url.username, "password": url.password, "dbname": url.database}
+    given = {name: ",".join(values) for name, values in url.normalized_query.items()}
+    options = _DEFAULT_OPTIONS | {name: value for name, value in parts.items() if value} | given
+    return f"postgresql://?{urlencode(options, quote_via=quote)}"
+
+
+def _scanned(plan: dict[str, Any]) -> Iterator[str]:
+    """The tables that `plan` reads whole."""
+    if plan["Node Type"] == "Seq Scan":
+        yield plan["Relation Name"]
+    for step in plan.get("Plans", ()):
+        yield from _scanned(step)
+
+
+def _page_ranges(pages: int, count: int) -> list[str]:
+    """Conditions that share out the rows. Unlike key ranges, they need no key and no look at its distribution."""
+    starts = sorted({pages * number // count for number in range(count)})
+    closed = [f"ctid >= '({start},0)' AND ctid < '({end},0)'" for start, end in pairwise(starts)]
+    return [*closed, f"ctid >= '({starts[-1]},0)'"]
