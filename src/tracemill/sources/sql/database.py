@@ -49,7 +49,9 @@ class Database(ABC):
             query = self._syntax.select(source, fields, selection.condition)
             delivery = Delivery(source, fields, sink)
             try:
+                self._stop_if_interrupted()
                 self._read(query, selection, delivery)
+                self._stop_if_interrupted()
             except BaseException:
                 self.close()
                 raise

@@ -7,6 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 import pymysql
+from pymysql.converters import encoders
 from pymysql.cursors import SSCursor
 from sqlalchemy import URL
 
@@ -75,7 +76,8 @@ class MySql(Database):
     def __init__(self, url: URL) -> None:
         super().__init__(place(url), MySqlSyntax(self._reflection))
         _, options = url.get_dialect()().create_connect_args(url)
-        self._options = {"connect_timeout": 20, **options, "charset": "utf8mb4", "conv": {}}
+        # With no decoders, PyMySQL leaves values as text.
+        self._options = {"connect_timeout": 20, **options, "charset": "utf8mb4", "conv": encoders}
         self._connection: Any = None
 
     def _connected(self) -> Any:

@@ -3,7 +3,7 @@
 import re
 import sqlite3
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import replace
 from datetime import date, datetime, time, timedelta
 from pathlib import Path
@@ -83,10 +83,10 @@ class Sqlite(Database):
         return Reflection(table, fields, tuple(name for _, name in key))
 
     def _read(self, query: str, selection: Selection, delivery: Delivery) -> None:
-        cursor = self._connected().execute(query)
-        while rows := cursor.fetchmany(selection.chunk_rows):
-            self._stop_if_interrupted()
-            delivery.write_rows(rows, _to_array)
+        with closing(self._connected().execute(query)) as cursor:
+            while rows := cursor.fetchmany(selection.chunk_rows):
+                self._stop_if_interrupted()
+                delivery.write_rows(rows, _to_array)
 
     def _is_transient(self, error: Exception) -> bool:
         return getattr(error, "sqlite_errorname", "").startswith(("SQLITE_BUSY", "SQLITE_LOCKED", "SQLITE_IOERR"))
