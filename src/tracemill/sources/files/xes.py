@@ -120,7 +120,7 @@ class _Log:
 
         def batches() -> Iterator[pa.Table]:
             for records in self._spool.batches():
-                traces = [self._spooled_early.get(record["number"], record["trace"]) for record in records]
+                traces = [self._spooled_early.get(record["number"]) or record["trace"] for record in records]
                 events = [record["event"] for record in records]
                 arrays = [*text_arrays(traces, self._trace_kinds), *text_arrays(events, self._event_kinds)]
                 yield pa.table(arrays, names=names)
