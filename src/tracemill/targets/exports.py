@@ -1,0 +1,81 @@
+"""Tables and event logs as files. The extension chooses the format, and a file appears only once it is whole."""
+
+import gzip
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+import duckdb
+
+from tracemill.duck import Connection
+from tracemill.errors import QueryError, SettingsError, TracemillError
+from tracemill.targets.batches import BATCH_ROWS
+from tracemill.targets.csv import write_csv
+
+TABLE_EXTENSIONS = (".csv", ".parquet", ".xlsx")
+LOG_EXTENSIONS = (".xes", ".xes.gz", ".svg")
+
+
+def export_table(db: Connection, relation: str, file: Path) -> None:
+    """Writes the view with the quoted name `relation`."""
+    extension = _extension(file, TABLE_EXTENSIONS, "a table")
+    with _replacing(file) as stream:
+        rows = db.sql(f"from {relation}")
+        if extension == ".csv":
+            write_csv(rows.to_arrow_reader(BATCH_ROWS), stream, for_spreadsheet=True)
+        elif extension == ".parquet":
+            from pyarrow.parquet import ParquetWriter
+
+            reader = rows.to_arrow_reader(BATCH_ROWS)
+            with ParquetWriter(stream, reader.schema, compression="zstd") as writer:
+                for batch in reader:
+                    writer.write_batch(batch)
+        else:
+            from tracemill.targets.workbook import write_workbook
+
+            write_workbook(db, relation, stream)
+
+
+def export_log(db: Connection, log: str, file: Path) -> None:
+    """Writes the event log whose tables are in the schema `log`, or its process map."""
+    from tracemill.targets.xes import write_xes
+
+    extension = _extension(file, LOG_EXTENSIONS, "an event log")
+    with _replacing(file) as stream:
+        if extension == ".xes":
+            write_xes(db, log, stream)
+        elif extension == ".xes.gz":
+            # With no name and time in the header, the same log gives the same bytes.
+            with gzip.GzipFile("", "wb", compresslevel=3, fileobj=stream, mtime=0) as packed:
+                write_xes(db, log, packed)
+        else:
+            from tracemill.targets.drawing import draw_map
+            from tracemill.targets.process_map import choose_map
+
+            stream.write(draw_map(choose_map(db, log)).encode())
+
+
+def _extension(file: Path, suitable: tuple[str, ...], subject: str) -> str:
+    for extension in suitable:
+        if file.name.lower().endswith(extension):
+            return extension
+    raise SettingsError(f"Cannot export {subject} to {file.name!r}. End the name with one of: {', '.join(suitable)}.")
+
+
+@contextmanager
+def _replacing(file: Path) -> Iterator[BinaryIO]:
+    if not file.parent.is_dir():
+        raise SettingsError(f"Cannot write {file}: there is no folder {file.parent}. Create it first.")
+    partial = file.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        with partial.open("xb") as stream:
+            yield stream
+        partial.replace(file)
+    except duckdb.Error as error:
+        raise QueryError(f"Cannot export to {file}: {error}") from error
+    except OSError as error:
+        raise TracemillError(f"Cannot write {file}: {error.strerror or error}.") from error
+    finally:
+        partial.unlink(missing_ok=True)
