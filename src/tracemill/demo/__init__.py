@@ -1,0 +1,26 @@
+"""A project on generated data, to try tracemill on."""
+
+from datetime import UTC, datetime, timedelta
+from importlib.resources import files
+from pathlib import Path
+
+from tracemill.demo.erp import write_erp
+from tracemill.demo.story import simulate
+from tracemill.errors import SettingsError
+
+__all__ = ["write_demo"]
+
+SPAN = timedelta(days=182)
+
+
+def write_demo(folder: Path, *, now: datetime | None = None) -> None:
+    """Writes six months of purchasing up to `now`, and settings that mine them, into a new or empty folder."""
+    now = now or datetime.now(UTC)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise SettingsError(f"Cannot make the folder {folder}: {error.strerror}. Choose another one.") from error
+    if any(folder.iterdir()):
+        raise SettingsError(f"{folder} is not empty. Give the demo a new or empty folder.")
+    write_erp(folder / "erp.db", simulate(now - SPAN, now))
+    (folder / "tracemill.yaml").write_bytes(files(__name__).joinpath("tracemill.yaml").read_bytes())

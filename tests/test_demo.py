@@ -1,0 +1,113 @@
+import sqlite3
+from collections import defaultdict
+from contextlib import closing
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from tracemill import Project
+from tracemill.demo import SPAN, write_demo
+from tracemill.demo.erp import order_number, write_erp
+from tracemill.demo.story import EUROS_PER_UNIT, SLOW_PLANT, VENDORS, ZONE, Activity, simulate
+from tracemill.errors import SettingsError
+
+# The six months before it hold a new year and a change of the clocks.
+NOW = datetime(2025, 4, 16, 10, tzinfo=UTC)
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("demo")
+    write_demo(folder, now=NOW)
+    project = Project.open(folder)
+    project.run()
+    return project
+
+
+def cases(orders):
+    return {f"{order_number(order)}/{item.number:05}": (order, item) for order in orders for item in order.items}
+
+
+def told(orders):
+    def recorded(step):
+        # SAP keeps only the day of a requisition.
+        return step.time.replace(hour=0, minute=0, second=0) if step.activity is Activity.REQUEST else step.time
+
+    return {
+        case: [(step.activity, recorded(step)) for step in order.history(item)]
+        for case, (order, item) in cases(orders).items()
+    }
+
+
+def mined(project):
+    found = defaultdict(list)
+    for event in project.sql("select case_id, activity, time from p2p.events order by case_id, seq").to_pylist():
+        found[event["case_id"]].append((event["activity"], event["time"].astimezone(ZONE)))
+    return found
+
+
+def test_the_event_log_is_the_story(demo):
+    story = told(simulate(NOW - SPAN, NOW))
+    assert mined(demo) == story
+    assert 2700 < len(story) < 3300
+    assert {activity for steps in story.values() for activity, _ in steps} == set(Activity)
+
+
+def test_cases_have_their_vendor_plant_and_amount_in_euros(demo):
+    story = cases(simulate(NOW - SPAN, NOW))
+    for case in demo.sql("from p2p.cases").to_pylist():
+        order, item = story[case["case_id"]]
+        changed = {step.activity: step.value for step in item.steps}
+        amount = changed.get(Activity.CHANGE_PRICE, item.price) * changed.get(Activity.CHANGE_QUANTITY, item.quantity)
+        assert (case["vendor"], case["plant"]) == (order.vendor.name, order.plant)
+        assert float(case["amount"]) == pytest.approx(amount * EUROS_PER_UNIT[order.vendor.currency], abs=0.011)
+
+
+def test_an_analyst_finds_the_bottlenecks(demo):
+    events = "from p2p.events join p2p.cases using (case_id) where activity ="
+    waits = demo.sql(f"select plant, median(wait_seconds) s {events} 'Release order' group by all order by s desc")
+    slowest, second, _ = waits.to_pylist()
+    assert slowest["plant"] == SLOW_PLANT and slowest["s"] > 5 * second["s"]
+    blocked = demo.sql(f"select vendor {events} 'Block payment' group by all order by count(*) desc limit 3")
+    assert set(blocked["vendor"].to_pylist()) == {vendor.name for vendor in VENDORS if vendor.overbills}
+
+
+def test_user_names_are_not_stored(demo):
+    users = {step.user for order in simulate(NOW - SPAN, NOW) for item in order.items for step in order.history(item)}
+    resources = set(demo.sql("select distinct resource from p2p.events")["resource"].to_pylist())
+    assert len(resources) == len(users) and not resources & users
+
+
+def test_a_delta_keeps_every_table_right_without_warnings(tmp_path, caplog):
+    write_demo(tmp_path, now=NOW)
+    project = Project.open(tmp_path)
+    project.run()
+    later = simulate(NOW - SPAN, NOW + timedelta(days=9))
+    (tmp_path / "erp.db").unlink()
+    write_erp(tmp_path / "erp.db", later)
+    project.run()
+    assert mined(project) == told(later)
+    with closing(sqlite3.connect(tmp_path / "erp.db")) as db:
+        for (table,) in db.execute("select name from sqlite_master where type = 'table'").fetchall():
+            count = f"select count(*) from {table}"
+            assert project.sql(f"from erp.{table}").num_rows == db.execute(count).fetchone()[0], table
+    assert [record.message for record in caplog.records if record.levelname == "WARNING"] == []
+
+
+def test_work_happens_in_office_hours_and_some_is_still_open():
+    histories = [order.history(item) for order in simulate(NOW - SPAN, NOW) for item in order.items]
+    times = [step.time for steps in histories for step in steps]
+    assert all(time.weekday() < 5 and 8 <= time.hour < 17 and time <= NOW for time in times)
+    assert sum(steps[-1].activity not in (Activity.PAY, Activity.DELETE) for steps in histories) / len(histories) > 0.1
+
+
+def test_the_same_moment_gives_the_same_database(tmp_path):
+    for name in "ab":
+        write_demo(tmp_path / name, now=NOW)
+    assert (tmp_path / "a/erp.db").read_bytes() == (tmp_path / "b/erp.db").read_bytes()
+
+
+def test_a_folder_in_use_is_refused(tmp_path):
+    (tmp_path / "notes.txt").touch()
+    with pytest.raises(SettingsError, match="not empty"):
+        write_demo(tmp_path)
