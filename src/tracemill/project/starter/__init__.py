@@ -1,0 +1,30 @@
+"""A first tracemill.yaml, proposed from a look at the user's data."""
+
+from importlib.resources import files
+from pathlib import Path
+
+from tracemill.errors import SettingsError
+from tracemill.project.starter.origins import open_origin
+from tracemill.project.starter.proposal import propose
+
+__all__ = ["write_starter"]
+
+
+def write_starter(folder: Path, origin: str | None = None) -> list[str]:
+    """Starts a project on `origin`: a data file, a folder, an SQLite file or a database URL. Returns notes."""
+    settings, ignored = folder / "tracemill.yaml", folder / ".gitignore"
+    if settings.exists():
+        raise SettingsError(f"{settings} exists already. Edit it, or choose another folder.")
+    if origin is None:
+        text = files(__name__).joinpath("empty.yaml").read_text("utf-8")
+        notes = ["Add a source and a pipeline to tracemill.yaml. Its comments hold examples."]
+    else:
+        text, notes = propose(open_origin(origin, folder))
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        settings.write_text(text, "utf-8")
+        if not ignored.exists():
+            ignored.write_text(".tracemill/\n", "utf-8")
+    except OSError as error:
+        raise SettingsError(f"Cannot write to {folder}: {error.strerror}. Choose another folder.") from error
+    return notes
