@@ -88,6 +88,7 @@ def test_patterns_find_only_visible_files_inside_the_folder(tmp_path):
         "Orders;;\n;;\nid;step;note\n007;A;NA\n;;\n\n  \n;\n#1;B;\n;;\n",
         " id , step,note ,,\n007,A,NA,,\n#1,B,,,\n",
         "id,step,note\n007,A,NA,\n#1,B,,\n",
+        "id, step, note\n007, A, NA\n#1, B, \n",
         "id,step,note,\n007,A,NA\n#1,B,\n",
         ",id,step,note\n,007,A,NA\n,#1,B,\n",
     ],
@@ -239,6 +240,12 @@ def test_other_declared_types(tmp_path):
         datetime(2024, 3, 31, 2, 30),
         datetime(2024, 1, 4, 10),
     ]
+
+
+def test_column_names_do_not_clash_with_generated_sql(tmp_path):
+    types = {"n": "decimal(4,2)", "t": "date", "cell": "double", "_text": "date"}
+    rows = load(tmp_path, "n;t;cell;_text\n1,5;4.1.24;2,5;5.1.24\n", types=types).rows
+    assert rows == [{"n": Decimal("1.5"), "t": date(2024, 1, 4), "cell": 2.5, "_text": date(2024, 1, 5)}]
 
 
 def test_the_last_block_settles_the_dates_of_the_first(tmp_path, monkeypatch):

@@ -154,6 +154,7 @@ def test_xes_gives_a_row_for_each_event(tmp_path, monkeypatch, namespace, batch_
     ("text", "message"),
     [
         ('<!DOCTYPE log [<!ENTITY a "b">]><log><event><string key="a" value="&a;"/></event></log>', "DOCTYPE"),
+        ('<log>\n<event><string key="a" value="&nbsp;"/></event></log>', "line 2.*nbsp"),
         ("<html/>", "starts with <html>"),
         ("<log><trace>\n<event>", "line 2.*cut off"),
         ("<log/>", "empty"),

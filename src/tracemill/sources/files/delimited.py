@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import IO, NoReturn
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
 from tracemill.errors import SettingsError
@@ -73,6 +74,12 @@ def _fit(lines: list[str], delimiter: str, header_line: int | None) -> float:
     return sum(1 if row.extent <= len(header.cells) and header.extent <= len(row.cells) else -1 for row in below)
 
 
+def _without_padding(batch: pa.Table) -> pa.Table:
+    first, *others = batch.columns
+    trimmed = (pc.utf8_ltrim(column, " ") for column in others)
+    return pa.table([first, *(pc.if_else(pc.equal(cells, ""), None, cells) for cells in trimmed)], batch.column_names)
+
+
 @dataclass(frozen=True)
 class _Body:
     """The lines below the header."""
@@ -87,11 +94,13 @@ class _Body:
         parsing = pyarrow.csv.ParseOptions(
             delimiter=self.delimiter,
             newlines_in_values=True,
-            invalid_row_handler=lambda row: "error" if row.text.replace(self.delimiter, "").strip() else "skip",
+            invalid_row_handler=lambda row: "error" if any(_rows([row.text], self.delimiter)) else "skip",
         )
         as_text = pyarrow.csv.ConvertOptions(
             column_types=dict.fromkeys(names, pa.string()), null_values=[""], strings_can_be_null=True
         )
+        # A header typed as `id, step, time` shows that the blanks belong to the separator.
+        padded = self.width > 1 and all(name.startswith(" ") for name in self.header.cells[1:])
         with self.file.text() as stream:
             for _ in itertools.islice(self.file.lines(stream), self.header.last_line):
                 pass
@@ -101,7 +110,7 @@ class _Body:
                     batch = pyarrow.csv.read_csv(pa.BufferReader(block), whole, parsing, as_text)
                 except pa.ArrowInvalid as error:
                     self._explain(str(error))
-                yield batch
+                yield _without_padding(batch) if padded else batch
 
     def locate(self, row: int) -> str:
         return f"line {next(itertools.islice(self._checked_rows(), row - 1, None)).line}"

@@ -18,6 +18,9 @@ def unmistakable(number: str) -> str:
 
 
 def decimal_mark(db: duck.Connection, relation: str, cell: str, *, writes_points: bool, place: str) -> str:
+    doubtful = f"select count(*) from {relation} where contains({cell}, ',') or {cell} like '%.%.%'"
+    if writes_points and not duck.value(db, doubtful):
+        return "."
     query = f"""
         select min(cell) filter (point and not comma) as point, min(cell) filter (comma and not point) as comma,
                min(cell) filter (point and comma and (contains(cell, ',') or not {writes_points})) as either

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
@@ -57,7 +58,7 @@ def read(file: InputFile) -> Cells:
 def _explained(file: InputFile) -> Iterator[None]:
     try:
         yield
-    except (pa.ArrowException, OSError, UnicodeError) as error:
+    except (pa.ArrowException, duckdb.Error, OSError, UnicodeError) as error:
         file.refuse(None, f"it cannot be read as Parquet ({str(error).strip()}). Export or copy it again.")
 
 

@@ -40,7 +40,8 @@ def _finished_elements(file: InputFile) -> Iterator[Element]:
     parser: Any = etree.XMLPullParser(
         events=("start", "end"),
         tag=("{*}log", "{*}trace", "{*}event"),
-        resolve_entities=False,
+        # With False, lxml hides the error for an undefined entity. Defined ones need a DOCTYPE, which is refused.
+        resolve_entities="internal",
         load_dtd=False,
         no_network=True,
         remove_blank_text=True,
