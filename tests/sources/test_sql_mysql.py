@@ -40,6 +40,7 @@ def test_types(mariadb):
         assert source.describe("t").description == "All"
 
 
+@pytest.mark.filterwarnings("ignore:Did not recognize type")
 def test_unsigned_keys_compare_with_all_their_digits(mariadb):
     mariadb.execute(f"create table t (id bigint unsigned key); insert into t values ({2**64 - 2}), ({2**64 - 1})")
     last = Compare("id", ">=", Decimal(2**64 - 1))

@@ -41,7 +41,6 @@ def test_the_path_is_relative_to_the_project_and_never_created(sqlite, tmp_path)
         ("decimal(5,2)", "1234"),
         ("numeric", "'n/a'"),
         ("boolean", "2"),
-        ("blob", "2"),
         ("datetime", "'yesterday'"),
         ("datetime", "1700000000"),
         ("date", "'2024-02-30'"),
@@ -62,7 +61,7 @@ def test_a_value_that_does_not_fit_is_named(sqlite, declared, value):
         ("decimal(12,6)", ["1", "0.00001", "1e5"], [1, Decimal("0.00001"), 100000]),
         ("numeric", ["1", "2.5"], ["1", "2.5"]),
         ("boolean", ["1", "'false'"], [True, False]),
-        ("blob", ["x'ff'", "'a'"], [b"\xff", b"a"]),
+        ("blob", ["x'ff'", "'a'", "1"], [b"\xff", b"a", b"1"]),
     ],
 )
 def test_mixed_storage_classes(sqlite, declared, stored, loaded):

@@ -74,10 +74,10 @@ def field(name: str, declared: str, description: str, base: str, modifier: int) 
         kind, selected = _TYPES[base]
         return Field(replace(column, type=kind), selected)
     if base == "numeric":
-        column = exact_number(column, *_precision_and_scale(modifier))
-        return Field(column, "{0}::text" if column.text_of else "{0}")
+        # ADBC would make text of it too, but several times more slowly than the server.
+        return Field(exact_number(column, *_precision_and_scale(modifier)), "{0}::text")
     if base == "money":
-        return Field(exact_number(column, 19, modifier), "{0}::numeric", "{0}::numeric")
+        return Field(exact_number(column, 19, modifier), "{0}::numeric::text", "{0}::numeric")
     if base == "time":
         return Field(replace(column, text_of="time of day"), "{0}::text", convert=times_of_day)
     as_text = _TEXTS.get(base, "{0}::text")

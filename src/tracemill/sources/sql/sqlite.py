@@ -124,11 +124,12 @@ def _to_array(values: Sequence[Any], kind: pa.DataType) -> pa.Array:
         raise ValueError("SQLite stores whatever is an integer as one.")
     if kind == pa.int64() or (kind == pa.float64() and held <= {float}):
         return pa.array(values, kind)
+    text = pa.binary() if kind == pa.binary() else pa.string()
     if held <= {str, bytes}:
-        return pa.array(values, pa.binary() if kind == pa.binary() else pa.string())
+        return pa.array(values, text)
     if held == {int} or (held <= {int, float} and pa.types.is_decimal(kind) and kind.precision <= 15):
         return pa.array(values).cast(pa.string())
-    return pa.array([str(value) if isinstance(value, int | float) else value for value in values], pa.string())
+    return pa.array([str(value) if isinstance(value, int | float) else value for value in values], text)
 
 
 def _numbers(texts: pa.Array, kind: pa.DataType) -> pa.Array:
