@@ -34,6 +34,7 @@ def test_workbook_cells_are_text(tmp_path):
         {"id": "7", "cost": "0.3", "at": "2024-01-04 10:15:00", "ok": "true"},
         {"id": "007", "cost": "0.0000001", "at": "2024-01-05", "ok": None},
     ]
+    assert "only the first sheet, 'Log'" in load(tmp_path, content, "log.xlsx").warnings[0]
     assert load(tmp_path, gzip.compress(content), "log.xlsx.gz", sheet="other").rows == [{"a": "1"}]
     with pytest.raises(DataError, match=r"sheet 'Log', row 8, column 'cost': '0\.0000001'"):
         load(tmp_path, content, "log.xlsx", types={"cost": "decimal(9,2)"}, header_line=5)

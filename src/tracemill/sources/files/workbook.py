@@ -79,6 +79,8 @@ def _sheet_name(file: InputFile, book: CalamineWorkbook) -> str:
     if not names:
         choice = suggestion(wanted or "", (sheet.name for sheet in sheets))
         file.refuse(None, f"there is no {f'sheet {wanted!r}' if wanted else 'visible sheet'}. Set `sheet`. {choice}")
+    if len(names) > 1:
+        file.warn(f"{file.name}: only the first sheet, {names[0]!r}, is read. Set `sheet` to choose from {names}.")
     return names[0]
 
 

@@ -41,7 +41,7 @@ def _finished_elements(file: InputFile) -> Iterator[Element]:
         events=("start", "end"),
         tag=("{*}log", "{*}trace", "{*}event"),
         # With False, lxml hides the error for an undefined entity. Defined ones need a DOCTYPE, which is refused.
-        resolve_entities="internal",
+        resolve_entities="internal",  # type: ignore[arg-type]
         load_dtd=False,
         no_network=True,
         remove_blank_text=True,
