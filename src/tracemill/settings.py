@@ -5,12 +5,23 @@ from datetime import timedelta
 from typing import Annotated, Literal
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, model_validator
+
+from tracemill.errors import suggestion
 
 
 class Settings(BaseModel):
     # Deferred, so that a command pays only for the models it uses.
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, coerce_numbers_to_str=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, given: object) -> object:
+        known = [field.alias or name for name, field in cls.model_fields.items()]
+        for key in given if isinstance(given, dict) else ():
+            if key not in known:
+                raise Misplaced((key,), f"unknown key. {suggestion(key, known)}")
+        return given
 
 
 _UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
@@ -32,12 +43,36 @@ def _known_zone(name: str) -> str:
     return name
 
 
-def listed(value: object) -> object:
+def listed(value: object) -> list[object]:
     """Lets users write `key: id` for `key: [id]`."""
-    return value if isinstance(value, list | tuple) else [value]
+    return list(value) if isinstance(value, list | tuple) else [value]
 
 
 Duration = Annotated[timedelta, BeforeValidator(parse_duration)]
 Zone = Annotated[str, AfterValidator(_known_zone)]
 Names = Annotated[tuple[str, ...], BeforeValidator(listed)]
 DateOrder = Literal["day-first", "month-first"]
+
+
+class Misplaced(ValueError):
+    """From a validator that sees a whole section: the problem, and the keys that lead to it."""
+
+    def __init__(self, keys: tuple[str | int, ...], problem: str) -> None:
+        super().__init__(problem)
+        self.keys = keys
+
+
+def _usable_as_tables(named: dict[str, object]) -> dict[str, object]:
+    """Each becomes a folder, and a name in SQL, where letter case does not count."""
+    seen: dict[str, str] = {}
+    for name in named:
+        if not re.fullmatch(r"\w([\w .$-]{0,98}[\w$])?", name):
+            raise Misplaced(
+                (name,), "a name has up to 100 letters, digits, _, - and blanks. Put the source's under `from`"
+            )
+        if (other := seen.setdefault(name.lower(), name)) != name:
+            raise Misplaced((name,), f"it differs from {other!r} only in letter case. Rename one")
+    return named
+
+
+TableNames = AfterValidator(_usable_as_tables)

@@ -1,0 +1,34 @@
+"""Where a project's data lies."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from tracemill.errors import SettingsError
+from tracemill.store.delta import DeltaFolder
+
+
+@dataclass(frozen=True)
+class Folders:
+    root: Path
+
+    def __post_init__(self) -> None:
+        if escape := re.search(r"%[0-9A-Fa-f]{2}", str(self.root)):
+            raise SettingsError(
+                f"The path {self.root} holds {escape[0]}, which Delta Lake reads as an escape. Rename that folder."
+            )
+
+    @property
+    def tables(self) -> Path:
+        return self.root / "tables"
+
+    @property
+    def staging(self) -> Path:
+        return self.root / "staging"
+
+    def table(self, pipeline: str, table: str) -> DeltaFolder:
+        return DeltaFolder(self.tables / pipeline / table)
+
+    def tables_of(self, pipeline: str) -> list[DeltaFolder]:
+        """Also those that no run got as far as publishing."""
+        return [DeltaFolder(path) for path in sorted((self.tables / pipeline).glob("*")) if path.is_dir()]

@@ -1,0 +1,65 @@
+"""The record of runs."""
+
+from dataclasses import asdict, dataclass, field, replace
+from datetime import datetime
+from typing import Literal
+
+import sqlalchemy as sa
+
+from tracemill.store.catalog import now, runs
+from tracemill.store.lease import holders
+
+_ABANDONED = "The process ended, or stopped answering, before the run was finished."
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunRecord:
+    """A row of `meta.runs`."""
+
+    run_id: str
+    pipeline: str
+    mode: Literal["delta", "full"]
+    trigger: str
+    status: Literal["running", "succeeded", "failed", "cancelled"] = "running"
+    started_at: datetime
+    ended_at: datetime | None = None
+    rows_read: int = 0
+    rows_written: int = 0
+    error: str | None = None
+    warnings: list[str] = field(default_factory=list)
+    timings: dict[str, float] = field(default_factory=dict)
+    """Seconds by step."""
+    rolled_back_at: datetime | None = None
+
+
+def begin(connection: sa.Connection, record: RunRecord) -> None:
+    connection.execute(runs.insert().values(asdict(record)))
+
+
+def end(connection: sa.Connection, record: RunRecord) -> None:
+    """Changes nothing if the run has been closed already, by its own publish or by a later holder."""
+    still_open = (runs.c.run_id == record.run_id) & (runs.c.status == "running")
+    connection.execute(runs.update().where(still_open).values(asdict(record)))
+
+
+def fail_abandoned(connection: sa.Connection, pipeline: str, *, except_run: str) -> None:
+    abandoned = (runs.c.pipeline == pipeline) & (runs.c.status == "running") & (runs.c.run_id != except_run)
+    connection.execute(runs.update().where(abandoned).values(status="failed", ended_at=now(), error=_ABANDONED))
+
+
+def mark_rolled_back(connection: sa.Connection, run_id: str) -> None:
+    connection.execute(runs.update().where(runs.c.run_id == run_id).values(rolled_back_at=now()))
+
+
+def latest(connection: sa.Connection, pipeline: str | None = None, limit: int | None = None) -> list[RunRecord]:
+    """Newest first. A run whose process has died shows as failed even before the next run records that."""
+    query = runs.select().order_by(runs.c.started_at.desc()).limit(limit)
+    if pipeline is not None:
+        query = query.where(runs.c.pipeline == pipeline)
+    under_way = {holder.token for holder in holders(connection).values() if not holder.died}
+    return [
+        replace(record, status="failed", error=_ABANDONED)
+        if record.status == "running" and record.run_id not in under_way
+        else record
+        for record in (RunRecord(**row) for row in connection.execute(query).mappings())
+    ]

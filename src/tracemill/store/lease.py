@@ -1,0 +1,167 @@
+"""The right to change one pipeline's tables, held by one process at a time."""
+
+import os
+import secrets
+import socket
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass
+from datetime import UTC, datetime, timedelta
+from typing import Literal
+
+import psutil
+import sqlalchemy as sa
+
+from tracemill.errors import AlreadyRunningError, LeaseLostError, RunCancelledError, StoreError, TracemillError
+from tracemill.store.catalog import Catalog, leases, now
+
+STALE_AFTER = timedelta(seconds=30)
+HEARTBEAT_EVERY = timedelta(seconds=5)
+_WATCH_SECONDS = 0.25
+
+Purpose = Literal["run", "rollback", "clean"]
+
+
+@dataclass(frozen=True)
+class Holder:
+    pipeline: str
+    token: str
+    """Never used twice, and sorts by time. It is also the run's id, and starts the name of each file it writes."""
+    purpose: Purpose
+    host: str
+    pid: int
+    process_started_at: datetime
+    acquired_at: datetime
+    heartbeat_at: datetime
+    cancel_requested: bool = False
+
+    @property
+    def died(self) -> bool:
+        """Known only on the holder's own host."""
+        if self.host != socket.gethostname():
+            return False
+        try:
+            process = psutil.Process(self.pid)
+            pid_reused = abs(process.create_time() - self.process_started_at.timestamp()) > 5
+            return pid_reused or process.status() == psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return True
+        except psutil.AccessDenied:
+            return False
+
+    @property
+    def replaceable(self) -> bool:
+        return self.died or now() - self.heartbeat_at > STALE_AFTER
+
+
+def holders(connection: sa.Connection) -> dict[str, Holder]:
+    return {row["pipeline"]: Holder(**row) for row in connection.execute(leases.select()).mappings()}
+
+
+def request_cancel(connection: sa.Connection, token: str) -> None:
+    connection.execute(leases.update().where(leases.c.token == token).values(cancel_requested=True))
+
+
+class Lease:
+    """Taken on entry, or refused at once. A thread keeps it alive and watches for a cancel or a takeover."""
+
+    def __init__(self, catalog: Catalog, pipeline: str, purpose: Purpose) -> None:
+        self.pipeline = pipeline
+        self.token = f"{now():%Y%m%dT%H%M%S%f}-{secrets.token_hex(3)}"
+        self._catalog = catalog
+        self._purpose: Purpose = purpose
+        self._row = leases.c.token == self.token
+        self._stop_reason: TracemillError | None = None
+        self._interrupts: list[Callable[[], None]] = []
+        self._left = threading.Event()
+        self._watcher = threading.Thread(target=self._watch, name=f"lease of {pipeline}", daemon=True)
+
+    def __enter__(self) -> "Lease":
+        # Read first, so that a holder stuck in a write cannot delay the refusal.
+        with self._catalog.reading() as connection:
+            self._refuse_if_held(connection)
+        with self._catalog.writing() as connection:
+            self._refuse_if_held(connection)
+            connection.execute(leases.delete().where(leases.c.pipeline == self.pipeline))
+            started_at = datetime.fromtimestamp(psutil.Process().create_time(), UTC)
+            me = Holder(
+                self.pipeline, self.token, self._purpose, socket.gethostname(), os.getpid(), started_at, now(), now()
+            )
+            connection.execute(leases.insert().values(asdict(me)))
+        self._watcher.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._left.set()
+        self._watcher.join()
+        # A lease that cannot be given back, say on a full disk, runs out by itself.
+        with suppress(StoreError), self._catalog.writing() as connection:
+            self.release(connection)
+
+    @contextmanager
+    def fenced(self) -> Iterator[sa.Connection]:
+        """A catalog transaction that happens only while this lease is still ours."""
+        with self._catalog.writing() as connection:
+            self._holder(connection)
+            yield connection
+
+    def verify(self) -> None:
+        with self._catalog.reading() as connection:
+            self._holder(connection)
+
+    def refuse_if_cancelled(self, connection: sa.Connection) -> None:
+        if self._holder(connection).cancel_requested:
+            raise RunCancelledError(f"{self.pipeline} was cancelled.")
+
+    def release(self, connection: sa.Connection) -> None:
+        connection.execute(leases.delete().where(self._row))
+
+    def raise_if_stopped(self) -> None:
+        """Cheap enough for every chunk: it only looks at what the watching thread last saw."""
+        if self._stop_reason:
+            raise self._stop_reason
+
+    @contextmanager
+    def interrupting(self, interrupt: Callable[[], None]) -> Iterator[None]:
+        """Has `interrupt` called from the watching thread, again and again, once the work must stop."""
+        self._interrupts.append(interrupt)
+        try:
+            yield
+        finally:
+            self._interrupts.remove(interrupt)
+
+    def _refuse_if_held(self, connection: sa.Connection) -> None:
+        holder = holders(connection).get(self.pipeline)
+        if holder and not holder.replaceable:
+            raise AlreadyRunningError(
+                f"{self.pipeline} is already running: process {holder.pid} on {holder.host} began a {holder.purpose} "
+                f"at {holder.acquired_at:%Y-%m-%d %H:%M:%S} UTC. Wait, or use `tracemill cancel {self.pipeline}`."
+            )
+
+    def _holder(self, connection: sa.Connection) -> Holder:
+        holder = holders(connection).get(self.pipeline)
+        if holder is None or holder.token != self.token:
+            raise LeaseLostError(
+                f"This process stalled for over {STALE_AFTER.seconds} s, and another one took {self.pipeline} over. "
+                "Nothing of this run was published."
+            )
+        return holder
+
+    def _watch(self) -> None:
+        last_beat = now()
+        while not self._left.wait(_WATCH_SECONDS):
+            try:
+                if now() - last_beat >= HEARTBEAT_EVERY:
+                    last_beat = now()
+                    with self._catalog.writing() as connection:
+                        connection.execute(leases.update().where(self._row).values(heartbeat_at=now()))
+                with self._catalog.reading() as connection:
+                    self.refuse_if_cancelled(connection)
+            except StoreError:
+                continue  # The next beat may get through. If none does, the fence still holds.
+            except (LeaseLostError, RunCancelledError) as reason:
+                self._stop_reason = reason
+                for interrupt in list(self._interrupts):
+                    with suppress(Exception):  # Its connection may be closing at this moment.
+                        interrupt()

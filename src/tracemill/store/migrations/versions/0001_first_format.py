@@ -1,0 +1,47 @@
+"""Runs, leases, publications and facts."""
+
+from typing import Any
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0001"
+down_revision = None
+
+
+def upgrade() -> None:
+    op.create_table(
+        "runs",
+        sa.Column("run_id", sa.Text, primary_key=True),
+        *_required(sa.Text(), "pipeline", "mode", "trigger", "status"),
+        *_required(sa.DateTime(), "started_at"),
+        *_required(sa.BigInteger(), "rows_read", "rows_written"),
+        *_required(sa.JSON(), "warnings", "timings"),
+        sa.Column("ended_at", sa.DateTime),
+        sa.Column("error", sa.Text),
+        sa.Column("rolled_back_at", sa.DateTime),
+        sa.Index("runs_by_pipeline", "pipeline", "started_at"),
+    )
+    op.create_table(
+        "leases",
+        sa.Column("pipeline", sa.Text, primary_key=True),
+        *_required(sa.Text(), "token", "purpose", "host"),
+        *_required(sa.Integer(), "pid"),
+        *_required(sa.DateTime(), "process_started_at", "acquired_at", "heartbeat_at"),
+        *_required(sa.Boolean(), "cancel_requested"),
+    )
+    op.create_table(
+        "publications",
+        sa.Column("id", sa.Integer, primary_key=True),
+        sa.Column("pipeline", sa.Text, nullable=False, index=True),
+        *_required(sa.Text(), "run_id", "token"),
+        *_required(sa.DateTime(), "published_at"),
+        *_required(sa.Boolean(), "restorable"),
+        *_required(sa.JSON(), "pins", "state"),
+        sa.Column("replaced_at", sa.DateTime),
+    )
+    op.create_table("facts", sa.Column("name", sa.Text, primary_key=True), *_required(sa.Text(), "value"))
+
+
+def _required(kind: sa.types.TypeEngine[Any], *names: str) -> list[sa.Column[Any]]:
+    return [sa.Column(name, kind, nullable=False) for name in names]

@@ -1,0 +1,159 @@
+"""The run protocol: lease, recover, stage, check, publish, clean."""
+
+import errno
+import shutil
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+
+from tracemill.errors import LeaseLostError, RunCancelledError, StoreError, TracemillError
+from tracemill.secrets import redact
+from tracemill.store import commits, history, publications
+from tracemill.store.catalog import Catalog, now
+from tracemill.store.folders import Folders
+from tracemill.store.history import RunRecord
+from tracemill.store.lease import Lease
+from tracemill.store.observer import Observer
+from tracemill.store.publications import Pin
+from tracemill.store.run import Run, RunOptions, Stopwatch
+from tracemill.store.snapshot import Snapshot, explaining_query_errors
+from tracemill.store.sweep import sweep_staging, sweep_tables
+
+
+def recover(catalog: Catalog, folders: Folders, lease: Lease) -> None:
+    """Undoes whatever an earlier holder left half done."""
+    sweep_staging(catalog, folders)
+    with lease.fenced() as connection:
+        history.fail_abandoned(connection, lease.pipeline, except_run=lease.token)
+    commits.restore_heads(catalog, folders, lease)
+
+
+class Execution:
+    """One run of one pipeline, under a lease that has just been taken."""
+
+    def __init__(
+        self, catalog: Catalog, folders: Folders, lease: Lease, options: RunOptions, observer: Observer
+    ) -> None:
+        self._catalog = catalog
+        self._folders = folders
+        self._lease = lease
+        self._options = options
+        self._observer = observer
+        self._scratch = folders.staging / lease.token
+        self._stopwatch = Stopwatch(lambda step: observer.step(lease.pipeline, step))
+        self._run: Run | None = None
+        self._record = RunRecord(
+            run_id=lease.token,
+            pipeline=lease.pipeline,
+            mode="full" if options.full else "delta",
+            trigger=options.trigger,
+            started_at=now(),
+        )
+
+    def perform(self, work: Callable[[Run], None], snapshot: Callable[[], Snapshot]) -> RunRecord:
+        try:
+            with explaining_query_errors(self._lease.pipeline):
+                record = self._stage_and_publish(work, snapshot)
+        except BaseException as error:
+            reason = self._reason(error)
+            self._abandon(reason)
+            if reason is error or isinstance(error, KeyboardInterrupt):
+                raise
+            raise reason from error
+        self._clean()
+        self._observer.finished(record)
+        return record
+
+    def _stage_and_publish(self, work: Callable[[Run], None], snapshot: Callable[[], Snapshot]) -> RunRecord:
+        catalog, lease, step = self._catalog, self._lease, self._stopwatch.step
+        with lease.fenced() as connection:
+            history.begin(connection, self._record)
+        with step("recover"):
+            recover(catalog, self._folders, lease)
+        with step("stage"):
+            self._scratch.mkdir(parents=True)
+            run = self._run = Run(lease, snapshot(), self._scratch, self._options, self._observer, self._stopwatch)
+            work(run)
+        with step("check"):
+            for table in run.tables.values():
+                table.compact()
+                table.finish()
+        with step("publish"):
+            pins = self._commit_tables(run)
+        record = replace(
+            self._outcome(), status="succeeded", rows_written=sum(t.rows_written for t in run.tables.values())
+        )
+        with lease.fenced() as connection:
+            lease.refuse_if_cancelled(connection)
+            publications.publish(connection, lease.pipeline, run.id, pins, run.state)
+            publications.expire(connection, lease.pipeline)
+            history.end(connection, record)
+            lease.release(connection)
+        return record
+
+    def _commit_tables(self, run: Run) -> dict[str, Pin]:
+        last = run.published.publications.get(run.pipeline)
+        old = last.pins if last else {}
+        pins = {}
+        for name, table in run.tables.items():
+            run.raise_if_stopped()
+            pins[name] = commits.commit(self._lease, self._folders.table(run.pipeline, name), table, old.get(name))
+        staged = {name.lower() for name in pins}
+        # A table that was only commented out must not lose its history.
+        for name in [name for name in old if name.lower() not in staged and not run.full]:
+            pins[name] = old[name]
+            run.warn(f"{run.pipeline}.{name} is no longer in the settings. It stays as it is until a run with --full.")
+        return pins
+
+    def _outcome(self) -> RunRecord:
+        return replace(
+            self._record,
+            ended_at=now(),
+            rows_read=self._run.rows_read.total() if self._run else 0,
+            warnings=self._run.warnings if self._run else [],
+            timings={step: round(seconds, 3) for step, seconds in self._stopwatch.seconds.items()},
+        )
+
+    def _reason(self, error: BaseException) -> BaseException:
+        """Why the run really ended. A cancel or a takeover shows up as an interrupted query or a missing file."""
+        try:
+            with self._catalog.reading() as connection:
+                self._lease.refuse_if_cancelled(connection)
+        except (LeaseLostError, RunCancelledError) as stop:
+            return stop
+        except StoreError:
+            pass
+        if isinstance(error, KeyboardInterrupt) or isinstance(error.__cause__, KeyboardInterrupt):
+            return RunCancelledError(f"{self._lease.pipeline} was interrupted.")
+        if "No space left on device" in str(error) or getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
+            return StoreError(f"The disk that holds {self._folders.root} is full. Free some space and run again.")
+        if isinstance(error, OSError):
+            return StoreError(f"{self._lease.pipeline} could not use the disk: {error}")
+        return error
+
+    def _abandon(self, reason: BaseException) -> None:
+        """What fails here too is done by the next run's recovery."""
+        self._drop_staging()  # First, because a full disk needs the room to record anything.
+        message = str(reason) if isinstance(reason, TracemillError) else f"{type(reason).__name__}: {reason}"
+        cancelled = isinstance(reason, RunCancelledError)
+        record = replace(self._outcome(), status="cancelled" if cancelled else "failed", error=redact(message))
+        with suppress(TracemillError, OSError):
+            commits.restore_heads(self._catalog, self._folders, self._lease)
+            self._lease.verify()
+            sweep_tables(self._catalog, self._folders, self._lease)
+        with suppress(TracemillError), self._lease.fenced() as connection:
+            history.end(connection, record)
+        self._observer.finished(record)
+
+    def _clean(self) -> None:
+        self._observer.step(self._lease.pipeline, "clean")
+        self._drop_staging()
+        try:
+            sweep_tables(self._catalog, self._folders, self._lease)
+        except (TracemillError, OSError) as error:
+            self._observer.warning(self._lease.pipeline, f"The run is published, but old files remain: {error}")
+
+    def _drop_staging(self) -> None:
+        if self._run:
+            self._run.close()
+        shutil.rmtree(self._scratch, ignore_errors=True)

@@ -1,0 +1,142 @@
+"""Everything that was published at one instant, and SQL over it."""
+
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+
+import duckdb
+import pyarrow as pa
+import sqlalchemy as sa
+
+from tracemill import duck
+from tracemill.errors import QueryError, StoreError, VersionExpiredError, suggestion
+from tracemill.store import history, parquet, publications
+from tracemill.store.delta import TableVersion
+from tracemill.store.folders import Folders
+from tracemill.store.lease import holders
+from tracemill.store.publications import Pin
+from tracemill.store.types import INSTANT
+
+TableName = tuple[str, str]
+"""A pipeline and one of its tables."""
+
+_RUNS = pa.schema(
+    [
+        *((column, pa.string()) for column in ("run_id", "pipeline", "mode", "trigger", "status")),
+        *((column, INSTANT) for column in ("started_at", "ended_at")),
+        *((column, pa.int64()) for column in ("rows_read", "rows_written")),
+        ("error", pa.string()),
+        ("warnings", pa.list_(pa.string())),
+        ("timings", pa.map_(pa.string(), pa.float64())),
+        ("rolled_back_at", INSTANT),
+    ]
+)
+_LOCKS = pa.schema(
+    [
+        *((column, pa.string()) for column in ("pipeline", "run_id", "purpose", "host")),
+        ("pid", pa.int64()),
+        *((column, INSTANT) for column in ("acquired_at", "heartbeat_at")),
+        ("cancel_requested", pa.bool_()),
+    ]
+)
+
+
+def meta_tables(connection: sa.Connection) -> dict[str, pa.Table]:
+    runs = [asdict(record) for record in reversed(history.latest(connection))]
+    locks = [{**asdict(holder), "run_id": holder.token} for holder in holders(connection).values() if not holder.died]
+    return {"runs": pa.Table.from_pylist(runs, _RUNS), "locks": pa.Table.from_pylist(locks, _LOCKS)}
+
+
+class Snapshot:
+    """Pinned versions only. Whatever is published later, it goes on showing the same rows."""
+
+    def __init__(
+        self, folders: Folders, connection: sa.Connection, memory_limit: str | None, *, with_meta: bool = False
+    ) -> None:
+        self.publications = publications.current(connection)
+        self.pins: dict[TableName, Pin] = {
+            (pipeline, table): pin
+            for pipeline, publication in self.publications.items()
+            for table, pin in publication.pins.items()
+        }
+        self._meta = meta_tables(connection) if with_meta else {}
+        self._folders = folders
+        self._memory_limit = memory_limit
+        self._versions: dict[TableName, TableVersion] = {}
+
+    @property
+    def names(self) -> list[TableName]:
+        return [*self.pins, *(("meta", table) for table in self._meta)]
+
+    def has_run(self, pipelines: Iterable[str]) -> bool:
+        return set(map(str.lower, pipelines)) <= set(map(str.lower, self.publications))
+
+    def find(self, pipeline: str, table: str) -> TableName:
+        """The table that SQL means by this name, whatever its letter case."""
+        written = f"{pipeline}.{table}"
+        known = {".".join(name).lower(): name for name in self.names}
+        if written.lower() in known:
+            return known[written.lower()]
+        if not any(name.lower() == pipeline.lower() for name, _ in self.names):
+            hint = f"If {pipeline} is a pipeline, run it first."
+        else:
+            hint = suggestion(written, map(".".join, self.names))
+        raise QueryError(f"No table {written} is published. {hint}")
+
+    def version(self, name: TableName) -> TableVersion:
+        if name not in self._versions:
+            self._versions[name] = self._folders.table(*name).read(self.pins[name].version)
+        return self._versions[name]
+
+    def scan(self, name: TableName, *, positions: bool = False) -> str:
+        version = self.version(name)
+        return parquet.scan(version.files, version.schema, positions=positions)
+
+    def connect(self, scratch: Path) -> duck.Connection:
+        """A database that can reach the project's tables and the folder `scratch`, and no other file."""
+        db = duck.connect(spill=scratch / "spill", memory_limit=self._memory_limit)
+        folders = ", ".join(map(duck.text, parquet.spellings(self._folders.tables, scratch)))
+        db.execute(f"set allowed_directories = [{folders}]; set enable_external_access = false")
+        return db
+
+    @contextmanager
+    def reading(self) -> Iterator[duck.Connection]:
+        with (
+            tempfile.TemporaryDirectory(prefix="tracemill-") as scratch,
+            self.connect(Path(scratch)) as db,
+            explaining_query_errors(),
+        ):
+            yield db
+
+    def expose(self, db: duck.Connection, names: Iterable[TableName]) -> None:
+        """Makes views, named `pipeline.table`. Each costs a read of its Delta log, so name only those needed."""
+        for name in names:
+            pipeline, table = name
+            if name in self.pins:
+                rows = self.scan(name)
+            else:
+                db.register(f"_meta_{table}", self._meta[table])
+                rows = duck.name(f"_meta_{table}")
+            db.execute(f"create schema if not exists {duck.name(pipeline)}")
+            db.execute(f"create or replace view {duck.name(*name)} as select * from {rows}")
+
+
+@contextmanager
+def explaining_query_errors(place: str = "") -> Iterator[None]:
+    """Turns DuckDB's errors, which Arrow passes on as OSError while streaming, into ours."""
+    try:
+        yield
+    except (duckdb.Error, OSError) as error:
+        message = str(error)
+        if ".parquet" in message and ("No files found" in message or "No such file" in message):
+            raise VersionExpiredError(
+                "The query outlived the version of a table that it was reading, which has been cleaned away. "
+                "Run it again."
+            ) from error
+        if isinstance(error, duckdb.IOException):
+            raise StoreError(message) from error
+        if isinstance(error, OSError) and error.errno is not None:
+            raise
+        raise QueryError(f"{place}: {message}" if place else message) from error

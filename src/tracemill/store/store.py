@@ -1,0 +1,139 @@
+"""A project's data folder: run a pipeline into it, read from it, look after it."""
+
+import shutil
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from tracemill.errors import StoreError, TracemillError
+from tracemill.store import commits, history, publications
+from tracemill.store.catalog import Catalog
+from tracemill.store.folders import Folders
+from tracemill.store.history import RunRecord
+from tracemill.store.lease import STALE_AFTER, Holder, Lease, Purpose, holders, request_cancel
+from tracemill.store.observer import Observer
+from tracemill.store.protocol import Execution, recover
+from tracemill.store.publications import Publication
+from tracemill.store.run import Run, RunOptions
+from tracemill.store.snapshot import Snapshot, explaining_query_errors
+from tracemill.store.staging import StagedTable
+from tracemill.store.sweep import sweep_tables
+
+
+@dataclass(frozen=True)
+class Cleaning:
+    pipeline: str
+    files_before: int
+    files_after: int
+    """That make up the published tables."""
+    bytes_freed: int
+
+
+class Store:
+    def __init__(self, root: Path, memory_limit: str | None = None) -> None:
+        self.folders = Folders(root)
+        try:
+            self.folders.staging.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise StoreError(f"The data folder {root} could not be made: {error.strerror}.") from error
+        self.catalog = Catalog(root / "catalog.db")
+        self._memory_limit = memory_limit
+
+    def close(self) -> None:
+        self.catalog.close()
+
+    def run(self, pipeline: str, work: Callable[[Run], None], options: RunOptions, observer: Observer) -> RunRecord:
+        """Publishes all that `work` stages, or raises and publishes nothing."""
+        with Lease(self.catalog, pipeline, "run") as lease:
+            return Execution(self.catalog, self.folders, lease, options, observer).perform(work, self.snapshot)
+
+    def snapshot(self, *, with_meta: bool = False) -> Snapshot:
+        with self.catalog.reading() as connection:
+            return Snapshot(self.folders, connection, self._memory_limit, with_meta=with_meta)
+
+    def runs(self, pipeline: str | None = None, limit: int | None = None) -> list[RunRecord]:
+        with self.catalog.reading() as connection:
+            return history.latest(connection, pipeline, limit)
+
+    def holder(self, pipeline: str) -> Holder | None:
+        with self.catalog.reading() as connection:
+            return holders(connection).get(pipeline)
+
+    def cancel(self, pipeline: str) -> bool:
+        """Returns once the run has ended: True if it was stopped, False if none was under way."""
+        with self.catalog.writing() as connection:
+            asked = holders(connection).get(pipeline)
+            if asked is None or asked.purpose != "run":
+                return False
+            request_cancel(connection, asked.token)
+        # From here on the run cannot publish. The wait is only for it to let go.
+        deadline = time.monotonic() + STALE_AFTER.seconds + 5
+        while (holder := self.holder(pipeline)) and holder.token == asked.token and time.monotonic() < deadline:
+            if holder.replaceable:
+                with self._maintaining(pipeline, "clean"):
+                    break
+            time.sleep(0.05)
+        return not asked.died
+
+    def rollback(self, pipeline: str) -> Publication:
+        """Publishes the run before the current one again, with its cursors."""
+        with self._maintaining(pipeline, "rollback") as lease:
+            with lease.fenced() as connection:
+                withdrawn = publications.current(connection).get(pipeline)
+                restored = publications.step_back(connection, pipeline)
+                if withdrawn is None or restored is None:
+                    raise TracemillError(
+                        f"{pipeline} has no earlier run to go back to. The last {publications.KEPT_RUNS} are kept."
+                    )
+                history.mark_rolled_back(connection, withdrawn.run_id)
+            commits.restore_heads(self.catalog, self.folders, lease)
+            return restored
+
+    def clean(self, pipeline: str) -> Cleaning:
+        """Compacts small files, and deletes the versions that are no longer kept."""
+        with self._maintaining(pipeline, "clean") as lease:
+            before = self._file_count(pipeline)
+            self._compact(lease)
+            size = self._size(pipeline)
+            with lease.fenced() as connection:
+                publications.expire(connection, pipeline)
+            sweep_tables(self.catalog, self.folders, lease)
+            return Cleaning(pipeline, before, self._file_count(pipeline), size - self._size(pipeline))
+
+    @contextmanager
+    def _maintaining(self, pipeline: str, purpose: Purpose) -> Iterator[Lease]:
+        with Lease(self.catalog, pipeline, purpose) as lease, explaining_query_errors(pipeline):
+            try:
+                recover(self.catalog, self.folders, lease)
+                yield lease
+            except OSError as error:
+                raise StoreError(f"{pipeline} could not use the disk: {error}") from error
+            finally:
+                shutil.rmtree(self.folders.staging / lease.token, ignore_errors=True)
+
+    def _compact(self, lease: Lease) -> None:
+        snapshot, scratch = self.snapshot(), self.folders.staging / lease.token
+        published = snapshot.publications.get(lease.pipeline)
+        if published is None:
+            return
+        pins = {}
+        with snapshot.connect(scratch) as db:
+            for name, pin in published.pins.items():
+                base = snapshot.version((lease.pipeline, name))
+                found_by = list({column for file in base.files for column in file.bounds})
+                table = StagedTable(db, name, scratch / name, lease.token, base=base, key=pin.key, found_by=found_by)
+                table.compact(tolerated=1)
+                table.finish()
+                pins[name] = commits.commit(lease, self.folders.table(lease.pipeline, name), table, pin)
+        if pins != published.pins:
+            with lease.fenced() as connection:
+                publications.publish_compacted(connection, published, lease.token, pins)
+
+    def _file_count(self, pipeline: str) -> int:
+        snapshot = self.snapshot()
+        return sum(len(snapshot.version(name).files) for name in snapshot.pins if name[0] == pipeline)
+
+    def _size(self, pipeline: str) -> int:
+        return sum(file.stat().st_size for file in (self.folders.tables / pipeline).rglob("*") if file.is_file())

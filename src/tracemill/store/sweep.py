@@ -1,0 +1,66 @@
+"""Deletes what no kept publication needs.
+
+Delta's own vacuum lists and deletes in one go, so a process that paused before it would delete the files of the
+run that replaced it. Here the files are listed first, and deleted only if the catalog, read afterwards, shows no
+other holder. Whatever a later holder writes is then not on the list.
+"""
+
+import shutil
+
+import sqlalchemy as sa
+
+from tracemill.store import publications
+from tracemill.store.catalog import Catalog
+from tracemill.store.delta import DeltaFolder
+from tracemill.store.folders import Folders
+from tracemill.store.lease import Lease, holders
+from tracemill.store.publications import Pin
+
+
+def sweep_staging(catalog: Catalog, folders: Folders) -> None:
+    found = list(folders.staging.glob("*"))
+    with catalog.reading() as connection:
+        under_way = {holder.token for holder in holders(connection).values() if not holder.died}
+    for folder in found:
+        if folder.name not in under_way:
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+def sweep_tables(catalog: Catalog, folders: Folders, lease: Lease) -> None:
+    """Works while `lease` is held, and also after a publish has freed it."""
+    found = [(delta, delta.data_files()) for delta in folders.tables_of(lease.pipeline)]
+    with catalog.reading() as connection:
+        if _taken_by_another(connection, lease):
+            return
+        kept = publications.kept_pins(connection, lease.pipeline)
+    tokens = {token for token, _ in kept}
+    for delta, files in found:
+        pins = _pins_of(delta, kept)
+        if not pins:
+            _remove_table(catalog, delta, lease)
+            continue
+        # Each later publication holds only files of the one before it, and files written under its own token.
+        if older := [file for file in files if file.name.partition("_")[0] not in tokens]:
+            needed = {file.path for file in delta.read(pins[0].version).files}
+            for file in older:
+                if file not in needed:
+                    file.unlink(missing_ok=True)
+        for entry in delta.log_before(min(pin.version for pin in pins)):
+            entry.unlink(missing_ok=True)
+
+
+def _remove_table(catalog: Catalog, delta: DeltaFolder, lease: Lease) -> None:
+    """A later holder would use the same names for its log, so the catalog stays locked meanwhile."""
+    with catalog.writing() as connection:
+        pinned = _pins_of(delta, publications.kept_pins(connection, lease.pipeline))
+        if not pinned and not _taken_by_another(connection, lease):
+            shutil.rmtree(delta.path, ignore_errors=True)
+
+
+def _pins_of(delta: DeltaFolder, kept: list[tuple[str, dict[str, Pin]]]) -> list[Pin]:
+    return [pins[delta.path.name] for _, pins in kept if delta.path.name in pins]
+
+
+def _taken_by_another(connection: sa.Connection, lease: Lease) -> bool:
+    holder = holders(connection).get(lease.pipeline)
+    return holder is not None and holder.token != lease.token
