@@ -1,1 +1,35 @@
-"""tracemill: what you see is always one complete, successful run."""
+"""tracemill: what you see is always one complete, successful run.
+
+from tracemill import Project
+
+with Project.open("acme") as project:
+    project.run()
+    variants = project.sql("select * from p2p.variants")
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from tracemill.errors import TracemillError
+
+if TYPE_CHECKING:
+    from tracemill.project.project import Project
+    from tracemill.project.status import PipelineStatus
+    from tracemill.store.history import RunRecord
+    from tracemill.store.observer import Observer
+
+__all__ = ["Observer", "PipelineStatus", "Project", "RunRecord", "TracemillError"]
+
+_HOMES = {
+    "Observer": "store.observer",
+    "PipelineStatus": "project.status",
+    "Project": "project.project",
+    "RunRecord": "store.history",
+}
+
+
+def __getattr__(name: str) -> object:
+    """Imports on first use, so that `tracemill --help` does not wait for DuckDB and Arrow."""
+    if name not in _HOMES:
+        raise AttributeError(f"module 'tracemill' has no attribute {name!r}")
+    return getattr(import_module(f"tracemill.{_HOMES[name]}"), name)

@@ -1,0 +1,3 @@
+from tracemill.cli import main
+
+main()

@@ -1,0 +1,58 @@
+"""The command line: thin commands over `Project`. Each imports what it needs itself, so that --help is quick."""
+
+import logging
+import os
+import signal
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tracemill.cli import inspecting, running, starting
+from tracemill.errors import TracemillError
+from tracemill.secrets import redact
+
+app = typer.Typer(
+    help="Process data from databases and files, as tables and process maps.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for module in (starting, running, inspecting):
+    app.add_typer(module.commands)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"tracemill {version('tracemill')}")
+        raise typer.Exit
+
+
+@app.callback()
+def options(
+    folder: Annotated[
+        Path | None, typer.Option("-C", metavar="DIR", exists=True, file_okay=False, help="Work in this folder.")
+    ] = None,
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    if folder:
+        os.chdir(folder)
+
+
+def main() -> None:
+    logging.basicConfig(format="warning: %(message)s")
+    # A service manager's stop ends a run as tidily as Ctrl-C does.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        app(prog_name="tracemill")
+    except TracemillError as error:
+        for message in (str(error), *getattr(error, "__notes__", ())):
+            print(f"error: {redact(message)}", file=sys.stderr)
+        sys.exit(error.exit_status)

@@ -1,0 +1,101 @@
+"""Commands that only look."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tracemill.cli.opening import opened
+
+commands = typer.Typer()
+
+
+class Format(StrEnum):
+    table = "table"
+    csv = "csv"
+    json = "json"
+
+
+@commands.command()
+def status() -> None:
+    """Show how fresh each pipeline is."""
+    from tracemill.cli.display import age, print_table
+
+    with opened() as project:
+        found = project.status()
+    print_table(
+        ["pipeline", "type", "published", "tables", "rows", "last run"],
+        [
+            [
+                one.pipeline,
+                one.type,
+                age(one.published_at) if one.published_at else "never",
+                len(one.tables),
+                sum(one.tables.values()),
+                f"{one.last_run.status}, began {age(one.last_run.started_at)}" if one.last_run else "",
+            ]
+            for one in found
+        ],
+    )
+    for one in found:
+        if one.outdated:
+            print(f"{one.pipeline} is out of date: {one.outdated}.")
+        if one.last_run and one.last_run.error:
+            print(f"{one.pipeline} {one.last_run.status}: {one.last_run.error}")
+        for warning in one.last_run.warnings if one.last_run else ():
+            print(f"{one.pipeline} warned: {warning}")
+
+
+@commands.command()
+def runs(
+    pipeline: Annotated[str | None, typer.Argument(help="Default: all.")] = None,
+    limit: Annotated[int, typer.Option(min=1, help="How many runs.")] = 20,
+) -> None:
+    """List the latest runs. meta.runs has them all."""
+    from tracemill.cli.display import print_table
+
+    with opened() as project:
+        found = project.runs(pipeline, limit=limit)
+    print_table(
+        ["run", "pipeline", "mode", "status", "started (UTC)", "seconds", "read", "written", "error"],
+        [
+            [
+                run.run_id,
+                run.pipeline,
+                run.mode,
+                "rolled back" if run.rolled_back_at else run.status,
+                f"{run.started_at:%Y-%m-%d %H:%M:%S}",
+                run.ended_at and round((run.ended_at - run.started_at).total_seconds(), 1),
+                run.rows_read,
+                run.rows_written,
+                run.error or "",
+            ]
+            for run in found
+        ],
+    )
+
+
+@commands.command()
+def sql(query: str, output: Annotated[Format, typer.Option("--format")] = Format.table) -> None:
+    """Query the published tables with DuckDB SQL.
+
+    Example: tracemill sql "select * from p2p.variants limit 5"
+    """
+    from tracemill.cli import results
+
+    printer = {Format.table: results.print_as_table, Format.csv: results.print_csv, Format.json: results.print_json}
+    with opened() as project, project.stream(query) as batches:
+        printer[output](batches)
+
+
+@commands.command()
+def export(name: str, file: Path) -> None:
+    """Write a table or an event log to a file.
+
+    A table, named pipeline.table, goes to .csv, .parquet or .xlsx. An event log, named by its pipeline, goes to
+    .xes or .xes.gz, and its process map to .svg.
+    """
+    with opened() as project:
+        project.export(name, file)
+    print(f"Wrote {file}.")

@@ -1,0 +1,69 @@
+"""Commands that change what is published."""
+
+from datetime import datetime
+from typing import Annotated
+
+import typer
+
+from tracemill.cli.opening import opened
+from tracemill.errors import RunCancelledError
+
+commands = typer.Typer()
+
+Pipelines = Annotated[list[str] | None, typer.Argument(metavar="[PIPELINE]...", help="Default: all.")]
+
+
+def _time(written: str) -> datetime:
+    try:
+        return datetime.fromisoformat(written)
+    except ValueError:
+        raise typer.BadParameter(
+            f"{written!r} is not a time. Write it like 2024-05-01 or '2024-05-01 06:00'."
+        ) from None
+
+
+@commands.command()
+def run(
+    pipelines: Pipelines = None,
+    full: Annotated[bool, typer.Option("--full", help="Load everything again, not only what changed.")] = False,
+    since: Annotated[
+        datetime | None, typer.Option(parser=_time, metavar="TIME", help="Read again what changed from this time on.")
+    ] = None,
+    timings: Annotated[bool, typer.Option("--timings", help="Print the seconds that each step took.")] = False,
+) -> None:
+    """Run pipelines, then the event logs that read them."""
+    from tracemill.cli.progress import reporting
+
+    with opened() as project, reporting(timings=timings) as reporter:
+        if not project.settings.pipelines:
+            typer.echo("There are no pipelines yet. Add one to tracemill.yaml.", err=True)
+        try:
+            project.run(*pipelines or (), full=full, since=since, observer=reporter)
+        except KeyboardInterrupt:
+            raise RunCancelledError("Interrupted. Runs that had not finished published nothing.") from None
+
+
+@commands.command()
+def cancel(pipeline: str) -> None:
+    """Stop a run. What is published stays as it is."""
+    with opened() as project:
+        print(f"Cancelled {pipeline}." if project.cancel(pipeline) else f"{pipeline} is not running.")
+
+
+@commands.command()
+def rollback(pipeline: str) -> None:
+    """Go back one published run, cursors too."""
+    from tracemill.cli.progress import reporting
+
+    with opened() as project, reporting() as reporter:
+        restored = project.rollback(pipeline, observer=reporter)
+    print(f"{pipeline} is back at run {restored}.")
+
+
+@commands.command()
+def clean(pipelines: Pipelines = None) -> None:
+    """Compact small files and delete old versions."""
+    with opened() as project:
+        for done in project.clean(*pipelines or ()):
+            freed = max(done.bytes_freed, 0) / 1e6
+            print(f"{done.pipeline}: {done.files_before:,} files are now {done.files_after:,}; {freed:,.1f} MB freed")

@@ -1,0 +1,84 @@
+"""Builds an event log's tables."""
+
+from collections.abc import Callable
+
+from tracemill import duck
+from tracemill.errors import TracemillError
+from tracemill.pipelines.eventlog import summaries
+from tracemill.pipelines.eventlog.cases import with_attributes
+from tracemill.pipelines.eventlog.entries import MappedEntry
+from tracemill.pipelines.eventlog.ordering import ordered_events
+from tracemill.pipelines.eventlog.rows import InputRows
+from tracemill.pipelines.eventlog.settings import EventLog
+from tracemill.pipelines.protocol import Surroundings
+from tracemill.store.run import Run
+from tracemill.store.snapshot import Snapshot
+
+
+def build(log: EventLog, run: Run, around: Surroundings) -> None:
+    db = run.db
+    with run.step("read"):
+        entries = _entries(log, db, around, run.published)
+        for entry in entries:
+            entry.refuse_unreadable_times()
+        rejected = run.replace("rejected")
+        rejected.write_query(" union all ".join(entry.rejected() for entry in entries))
+        reasons = f"select entry, origin, reason, count(*) from {rejected.new_rows} group by all order by all"
+        for number, origin, reason, count in db.sql(reasons).fetchall():
+            run.warn(f"events entry {number}: {count:,} rows of {origin} are in {rejected.name}: {reason}.")
+    with run.step("order"):
+        db.execute(f"create temp table _events as {ordered_events(db, entries)}")
+        events = run.replace("events", key=["case_id", "seq"])
+        events.write_query("from _events")
+        run.count_read(events.name, events.rows + rejected.rows)
+    with run.step("summarize"):
+        db.execute(summaries.PREPARE)
+        cases = _cases(log, db, run.published, summaries.CASES, run.warn)
+        run.replace("cases", key=["case_id"]).write_query(cases)
+        run.replace("variants", key=["variant_id"]).write_query(summaries.VARIANTS)
+        run.replace("edges", key=["source", "target"]).write_query(summaries.EDGES)
+        run.replace("activities", key=["activity"]).write_query(summaries.ACTIVITIES)
+
+
+def check(log: EventLog, around: Surroundings, published: Snapshot) -> list[str]:
+    """Tries the mappings and queries on no rows. Before the inputs' first run there is nothing to try them on."""
+    if not published.has_run(pipeline for pipeline, _ in log.inputs()):
+        return []
+    try:
+        with published.reading() as db:
+            _entries(log, db, around, published, dry=True)
+            _cases(log, db, published, "select '' as case_id", lambda _: None, dry=True)
+    except TracemillError as error:
+        return [str(error)]
+    return []
+
+
+def _entries(
+    log: EventLog, db: duck.Connection, around: Surroundings, published: Snapshot, *, dry: bool = False
+) -> list[MappedEntry]:
+    entries = []
+    for n, entry in enumerate(log.events):
+        rows = InputRows(db, published, entry, relation=f"_entry{n}", place=f"events entry {n + 1}", dry=dry)
+        entries.append(MappedEntry(db, rows, entry, n, entry.time_spelling(around)))
+    return entries
+
+
+def _cases(
+    log: EventLog,
+    db: duck.Connection,
+    published: Snapshot,
+    cases: str,
+    warn: Callable[[str], None],
+    *,
+    dry: bool = False,
+) -> str:
+    given = [
+        (
+            entry,
+            InputRows(
+                db, published, entry, relation=f"_attributes{n}", place=f"case_attributes entry {n + 1}", dry=dry
+            ),
+        )
+        for n, entry in enumerate(log.case_attributes)
+    ]
+    return with_attributes(db, cases, given, warn)

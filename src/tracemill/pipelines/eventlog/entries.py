@@ -1,0 +1,168 @@
+"""Turns each entry of `events` into rows of one common shape."""
+
+from tracemill import duck
+from tracemill.errors import DataError
+from tracemill.pipelines.eventlog.rows import POSITION, InputRows
+from tracemill.pipelines.eventlog.settings import Constant, Entry
+from tracemill.settings import DateOrder
+from tracemill.sources.protocol import FILE_COLUMN, ROW_COLUMN
+from tracemill.timetext import TimeReading, read_times
+
+EVENT_COLUMNS = (
+    "case_id",
+    "seq",
+    "activity",
+    "time",
+    "start",
+    "resource",
+    "origin",
+    "previous_activity",
+    "wait_seconds",
+)
+_ROLES_IN_QUERIES = ("case_id", "activity", "time", "clock", "start", "resource", "lifecycle", "order")
+_ENDS = "('complete', 'completed', 'end', 'ate_abort', 'pi_abort')"
+_STARTS = "('start', 'started')"
+
+
+class MappedEntry:
+    def __init__(
+        self, db: duck.Connection, rows: InputRows, entry: Entry, number: int, spelling: tuple[str, DateOrder | None]
+    ) -> None:
+        self._db = db
+        self._rows = rows
+        self._number = number
+        self._zone, self._date_order = spelling
+        # A query decides its own order, even if it passes these columns on.
+        self._from_files = rows.has(FILE_COLUMN) and rows.has(ROW_COLUMN) and not entry.sql
+        self._entry = entry = _mapping_of_query(rows) if entry.sql else entry
+        assert entry.case and entry.activity and entry.time
+        self._case = rows.case_id(entry.case)
+        self._activity = self._text(entry.activity)
+        self._resource = self._text(entry.resource) if entry.resource else "null::varchar"
+        self._time = self._read_times(entry.time)
+        self._start = self._read_times(entry.start) if entry.start else None
+        self._lifecycle = f"lower({rows.text(entry.lifecycle)})" if entry.lifecycle else None
+        self.attributes = rows.attributes(entry.attributes, EVENT_COLUMNS)
+        self.tie_breakers = self._tie_breakers()
+
+    @property
+    def has_lifecycle(self) -> bool:
+        return self._lifecycle is not None
+
+    @property
+    def has_bare_dates(self) -> bool:
+        return self._time.date_only != "false"
+
+    def events(self) -> str:
+        """Columns starting with __ serve to pair and order the events."""
+        columns = {
+            "case_id": self._case,
+            "activity": self._activity,
+            "time": self._time.instant,
+            "start": self._start.instant if self._start else "null::timestamptz",
+            "resource": self._resource,
+            "origin": duck.text(self._rows.origin),
+            "__entry": f"{self._number}::smallint",
+            **self.tie_breakers,
+            **self.attributes,
+        }
+        if self._lifecycle:
+            columns["__starts"] = f"coalesce({self._lifecycle} in {_STARTS}, false)"
+        if self.has_bare_dates:
+            zone = duck.text(self._zone)
+            next_day = f"timezone({zone}, timezone({zone}, {self._time.instant}) + interval 1 day)"
+            columns["__day_ends"] = f"case when {self._time.date_only} then {next_day} end"
+        selected = ", ".join(f"{sql} as {duck.name(name)}" for name, sql in columns.items())
+        usable = f"where {self._lifecycle_is_known}" if self._lifecycle else ""
+        return (
+            f"select * from (select {selected} from {self._rows.relation} {usable}) "
+            "where case_id is not null and activity is not null and time is not null"
+        )
+
+    def rejected(self) -> str:
+        """The rows that `events` leaves out, each with its reason."""
+        assert self._entry.time
+        reasons = {
+            f"{self._case} is null": "'no case'",
+            f"{self._activity} is null": "'no activity'",
+            f"{self._time.instant} is null": "'no time'",
+        }
+        if self._lifecycle:
+            reasons[f"not {self._lifecycle_is_known}"] = f"'lifecycle ' || {self._lifecycle}"
+        reason = f"case {' '.join(f'when {test} then {text}' for test, text in reasons.items())} end"
+        file, row = (FILE_COLUMN, ROW_COLUMN) if self._from_files else ("null", "null")
+        return (
+            f"select {duck.text(self._rows.origin)} as origin, {self._number + 1} as entry, {reason} as reason, "
+            f"{self._case} as case_id, {self._activity} as activity, {self._written(self._entry.time)} as time, "
+            f"{file}::varchar as file, {row}::bigint as row from {self._rows.relation} where {' or '.join(reasons)}"
+        )
+
+    def refuse_unreadable_times(self) -> None:
+        rows = self._rows
+        located_by = [FILE_COLUMN, ROW_COLUMN] if rows.has(FILE_COLUMN) and rows.has(ROW_COLUMN) else rows.key
+        for columns, reading in ((self._entry.time, self._time), (self._entry.start, self._start)):
+            if columns is None or reading is None:
+                continue
+            location = "".join(f", {duck.name(column)}" for column in located_by)
+            found = duck.rows(
+                self._db,
+                f"select {self._written(columns)} as __written, {self._case} as __case {location} "
+                f"from {rows.relation} where {reading.unreadable} order by {POSITION} limit 1",
+            )
+            for row in found:
+                written, case = row.pop("__written"), row.pop("__case")
+                if FILE_COLUMN in row:
+                    where = f"{row[FILE_COLUMN]}, data row {row[ROW_COLUMN]}"
+                else:
+                    where = ", ".join(f"{column} = {value!r}" for column, value in row.items()) or f"case {case!r}"
+                raise DataError(
+                    f"{rows.place}: {written[:100]!r} in column {' and '.join(map(repr, columns))} of {rows.origin} "
+                    f"({where}) is not a time. Correct it, or leave the row out with `where`."
+                )
+
+    @property
+    def _lifecycle_is_known(self) -> str:
+        return f"coalesce({self._lifecycle} in {_STARTS} or {self._lifecycle} in {_ENDS}, true)"
+
+    def _tie_breakers(self) -> dict[str, str]:
+        """Named by rank and type, so that entries share these columns and sorting their names gives the order."""
+        rows, terms = self._rows, []
+        for column in map(rows.column, self._entry.order):
+            if rows.types[column] == "VARCHAR":  # A file's cells are text, in which 10 would come before 9.
+                terms.append((f"try_cast({duck.name(column)} as double)", "DOUBLE"))
+            terms.append((duck.name(column), rows.types[column]))
+        identity = [FILE_COLUMN, ROW_COLUMN] if self._from_files else rows.key
+        terms += [(duck.name(column), rows.types[rows.column(column)]) for column in identity] or [(POSITION, "BIGINT")]
+        return {f"__order {rank:02} {kind}": sql for rank, (sql, kind) in enumerate(terms)}
+
+    def _text(self, mapped: str | Constant) -> str:
+        return duck.text(mapped.value) if isinstance(mapped, Constant) else self._rows.text(mapped)
+
+    def _written(self, columns: tuple[str, ...]) -> str:
+        return f"nullif(concat_ws(' ', {duck.names(map(self._rows.column, columns))}), '')"
+
+    def _read_times(self, columns: tuple[str, ...]) -> TimeReading:
+        day, *clock = map(self._rows.column, columns)
+        return read_times(
+            self._db,
+            self._rows.relation,
+            day,
+            clock_column=clock[0] if clock else None,
+            zone=self._zone,
+            date_order=self._date_order,
+            place=f"{self._rows.place}: {self._rows.origin}",
+        )
+
+
+def _mapping_of_query(rows: InputRows) -> Entry:
+    optional = {role: role for role in ("start", "resource", "lifecycle", "order") if rows.has(role)}
+    return Entry.model_validate(
+        {
+            "table": "query.result",
+            "case": "case_id",
+            "activity": "activity",
+            "time": ["time", "clock"] if rows.has("clock") else "time",
+            "attributes": [column for column in rows.types if column.lower() not in _ROLES_IN_QUERIES],
+            **optional,
+        }
+    )

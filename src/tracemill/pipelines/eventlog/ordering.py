@@ -1,0 +1,77 @@
+"""Puts each case's events in order: by instant, then entry, then the entry's own order."""
+
+from collections.abc import Sequence
+
+from tracemill import duck
+from tracemill.pipelines.eventlog.entries import EVENT_COLUMNS, MappedEntry
+
+
+def ordered_events(db: duck.Connection, entries: Sequence[MappedEntry]) -> str:
+    """A query for the `events` table."""
+    events = " union all by name ".join(
+        f"({_paired(entry) if entry.has_lifecycle else entry.events()})" for entry in entries
+    )
+    order = ["time", *(["__entry"] if len(entries) > 1 else [])]
+    if any(entry.has_bare_dates for entry in entries[1:]):
+        db.execute(f"create temp table _unordered as {events}")
+        events, order[0] = _AFTER_THAT_DAYS_EARLIER_ENTRIES, "__sorts_at"
+    order += sorted({name for entry in entries for name in entry.tie_breakers})
+    attributes = {name.lower(): name for entry in reversed(entries) for name in entry.attributes}
+    in_order_given = dict.fromkeys(attributes[name.lower()] for entry in entries for name in entry.attributes)
+    return f"""
+        select {duck.names([*EVENT_COLUMNS, *in_order_given])} from (
+            select *,
+                row_number() over in_case as seq,
+                lag(activity) over in_case as previous_activity,
+                epoch_us(coalesce(start, time)) - epoch_us(lag(time) over in_case) as __wait,
+                if(__wait < 0, 0, __wait) / 1e6 as wait_seconds
+            from ({events})
+            window in_case as (partition by case_id order by {duck.names(order)})
+        )"""
+
+
+# A payment that has only a date would otherwise sort at midnight, before that day's invoice.
+_AFTER_THAT_DAYS_EARLIER_ENTRIES = """
+    with days as (
+        select day.case_id, day.__entry, day.time, max(earlier.time) as __latest
+        from (select distinct case_id, __entry, time, __day_ends from _unordered where __day_ends is not null) day
+        join _unordered earlier
+            on earlier.case_id = day.case_id and earlier.__entry < day.__entry
+            and earlier.time >= day.time and earlier.time < day.__day_ends
+        group by all
+    )
+    select * exclude (__latest), if(__day_ends is null, time, coalesce(__latest, time)) as __sorts_at
+    from _unordered left join days using (case_id, __entry, time)"""
+
+
+def _paired(entry: MappedEntry) -> str:
+    """Gives each completion the earliest open start of its activity. What finds no partner is an event by itself."""
+    order = duck.names(["time", *sorted(entry.tie_breakers)])
+    return f"""
+        with counted as (
+            select *, sum(__starts::int) over so_far as __opened, sum((not __starts)::int) over so_far as __closed
+            from ({entry.events()})
+            window so_far as (partition by case_id, activity order by {order} rows unbounded preceding)
+        ), running as (
+            -- Completions that came when nothing was open.
+            select *, greatest(0, max(__closed - __opened) over before) as __alone
+            from counted
+            window before as (
+                partition by case_id, activity order by __opened + __closed
+                rows between unbounded preceding and 1 preceding
+            )
+        ), paired as (
+            select *, case
+                when __starts then __opened
+                when __closed - __opened > __alone then -__closed
+                else __closed - __alone
+            end as __pair
+            from running
+        )
+        select * exclude (__starts, __opened, __closed, __alone, __pair) replace (
+            coalesce(max(time) filter (__starts) over pair, start) as start,
+            coalesce(resource, max(resource) over pair) as resource
+        )
+        from paired
+        window pair as (partition by case_id, activity, __pair)
+        qualify not __starts or count(*) over pair = 1"""

@@ -1,0 +1,84 @@
+"""The rows behind an entry, as a DuckDB relation whose columns can be looked up as users write them."""
+
+from collections.abc import Sequence
+
+from tracemill import duck
+from tracemill.errors import DataError, suggestion
+from tracemill.pipelines.eventlog.settings import Rows
+from tracemill.store.parquet import FILE_INDEX, FILE_POSITION
+from tracemill.store.snapshot import Snapshot, explaining_query_errors
+
+POSITION = "__position"
+
+
+class InputRows:
+    """`relation` has the input's columns and POSITION, which follows the stored order or the query's."""
+
+    def __init__(
+        self, db: duck.Connection, published: Snapshot, rows: Rows, *, relation: str, place: str, dry: bool = False
+    ) -> None:
+        """With `dry`, the relation has its columns and no rows."""
+        self.relation = relation
+        self.place = place
+        inputs = sorted(published.find(*table) for table in rows.inputs())
+        published.expose(db, inputs)
+        limit = "limit 0" if dry else ""
+        with explaining_query_errors(place):
+            if rows.sql:
+                self.origin = ", ".join(map(".".join, inputs)) or "query"
+                self.key: list[str] = []
+                # Run once, since it is read several times.
+                db.sql(rows.sql).create_view(f"{relation}_query")
+                db.execute(f"create temp table {relation}_result as from {relation}_query {limit}")
+                db.execute(f"create temp view {relation} as select *, rowid as {POSITION} from {relation}_result")
+            else:
+                name = published.find(*rows.table_name)
+                self.origin = ".".join(name)
+                self.key = published.pins[name].key
+                db.execute(
+                    f"create temp view {relation} as select * exclude ({FILE_INDEX}, {FILE_POSITION}), "
+                    f"({FILE_INDEX}::bigint << 32) + {FILE_POSITION} as {POSITION} "
+                    f"from {published.scan(name, positions=True)} as {duck.name(name[1])} "
+                    f"where ({rows.where or 'true'}\n) {limit}"
+                )
+        shape = db.table(relation)
+        self.types = {
+            name: str(kind) for name, kind in zip(shape.columns, shape.types, strict=True) if name != POSITION
+        }
+
+    def has(self, column: str) -> bool:
+        return column.lower() in map(str.lower, self.types)
+
+    def column(self, written: str) -> str:
+        for name in self.types:
+            if name.lower() == written.lower():
+                return name
+        raise DataError(f"{self.place}: {self.origin} gives no column {written!r}. {suggestion(written, self.types)}")
+
+    def text(self, written: str) -> str:
+        """The column as text without surrounding blanks, or NULL if that leaves nothing."""
+        column = self.column(written)
+        text = f"{duck.name(column)}::varchar"
+        if self.types[column] in ("DOUBLE", "FLOAT"):
+            return rf"regexp_replace({text}, '\.0$', '')"
+        if self.types[column] != "VARCHAR":
+            return text
+        # trim() is slow, and almost never needed.
+        padded = f"{text} like ' %' or {text} like '% ' or {text} = ''"
+        return f"case when {padded} then nullif(trim({text}), '') else {text} end"
+
+    def case_id(self, columns: Sequence[str]) -> str:
+        """Several columns are joined by a slash. One inside a value is escaped, so that two ids never become one."""
+        if len(columns) == 1:
+            return self.text(columns[0])
+        return " || '/' || ".join(rf"replace(replace({self.text(c)}, '\', '\\'), '/', '\/')" for c in columns)
+
+    def attributes(self, named: dict[str, str], taken: Sequence[str]) -> dict[str, str]:
+        """Our names with their SQL."""
+        for name, column in named.items():
+            if name.lower() in map(str.lower, taken) or name.startswith("__"):
+                raise DataError(
+                    f"{self.place}: the name {name!r} is taken. Give the attribute another, as in "
+                    f"{{other_name: {column}}}, or with AS in a query."
+                )
+        return {name: duck.name(self.column(column)) for name, column in named.items()}

@@ -1,0 +1,134 @@
+"""`type: eventlog`."""
+
+from typing import Annotated, ClassVar, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from tracemill.errors import QueryError
+from tracemill.pipelines.protocol import Pipeline, Surroundings, fingerprint
+from tracemill.settings import DateOrder, Misplaced, Names, Settings, Zone, listed
+from tracemill.store.publications import State
+from tracemill.store.queries import tables_read
+from tracemill.store.run import Run
+from tracemill.store.snapshot import Snapshot
+
+
+def _named(columns: object) -> object:
+    """`[cost]` is short for `{cost: cost}`."""
+    return columns if isinstance(columns, dict) else {str(column): column for column in listed(columns)}
+
+
+Attributes = Annotated[dict[str, str], BeforeValidator(_named)]
+"""Our name, and the table's column."""
+TimeColumns = Annotated[Names, Field(min_length=1, max_length=2)]
+
+
+class Constant(Settings):
+    value: str
+
+
+class Rows(Settings):
+    """A published table with a mapping, or else a query whose column names are the mapping."""
+
+    needed_with_table: ClassVar[tuple[str, ...]]
+
+    table: str | None = None
+    sql: str | None = None
+    case: Annotated[Names, Field(min_length=1)] | None = None
+    where: str | None = None
+
+    @property
+    def table_name(self) -> tuple[str, str]:
+        pipeline, _, table = (self.table or "").partition(".")
+        return pipeline, table
+
+    def inputs(self) -> set[tuple[str, str]]:
+        # The line break ends a comment on the condition's last line.
+        found = tables_read(self.sql or f"select 1 where ({self.where or 'true'}\n)")
+        if found is None:
+            raise QueryError("List a PIVOT's values with IN, so that the log's columns do not depend on its rows")
+        return found if self.sql else found | {self.table_name}
+
+    @model_validator(mode="after")
+    def _table_or_query(self) -> Self:
+        if (self.table is None) == (self.sql is None):
+            raise ValueError("give either `table` or `sql`")
+        if self.sql is not None:
+            for key in sorted(self.model_fields_set - {"sql", "timezone", "date_order"}):
+                raise Misplaced((key,), "it goes with `table`. In `sql`, the query itself names its columns and rows")
+        elif not all(self.table_name):
+            raise Misplaced(("table",), f"write {self.table!r} with its pipeline, as pipeline.table")
+        elif missing := [key for key in self.needed_with_table if not getattr(self, key)]:
+            raise ValueError(f"`table` needs `{'` and `'.join(missing)}` too")
+        try:
+            self.inputs()
+        except QueryError as error:
+            raise Misplaced(("sql" if self.sql else "where",), str(error)) from None
+        return self
+
+
+class Entry(Rows):
+    needed_with_table = ("case", "activity", "time")
+
+    activity: str | Constant | None = None
+    time: TimeColumns | None = None
+    start: TimeColumns | None = None
+    resource: str | Constant | None = None
+    lifecycle: str | None = None
+    order: Names = ()
+    attributes: Attributes = {}
+    timezone: Zone | None = None
+    date_order: DateOrder | None = None
+
+    def time_spelling(self, around: Surroundings) -> tuple[str, DateOrder | None]:
+        """The entry's own setting, else that of the tables it reads if they agree, else the project's."""
+        spellings = [around.pipeline(pipeline).time_spelling(table, around) for pipeline, table in self.inputs()]
+        zones, orders = {zone for zone, _ in spellings}, {order for _, order in spellings}
+        return (
+            self.timezone or (zones.pop() if len(zones) == 1 else around.timezone),
+            self.date_order or (orders.pop() if len(orders) == 1 else around.date_order),
+        )
+
+
+class CaseAttributes(Rows):
+    needed_with_table = ("case", "columns")
+
+    columns: Attributes = {}
+
+
+class EventLog(Pipeline):
+    derived = True
+
+    type: Literal["eventlog"]
+    events: tuple[Entry, ...] = Field(min_length=1)
+    case_attributes: tuple[CaseAttributes, ...] = ()
+
+    def inputs(self) -> set[tuple[str, str]]:
+        return {table for rows in (*self.events, *self.case_attributes) for table in rows.inputs()}
+
+    def outdated(self, name: str, around: Surroundings, published: Snapshot) -> str | None:
+        if name not in published.publications:
+            return None
+        built_from, now = published.publications[name].state, self._ingredients(around, published)
+        if built_from.get("settings") != now["settings"]:
+            return "its settings changed"
+        changed = [table for table, run in now["inputs"].items() if built_from["inputs"].get(table) != run]
+        return f"{', '.join(changed)} changed" if changed else None
+
+    def check(self, around: Surroundings, published: Snapshot) -> list[str]:
+        from tracemill.pipelines.eventlog.build import check
+
+        return check(self, around, published)
+
+    def run(self, run: Run, around: Surroundings) -> None:
+        from tracemill.pipelines.eventlog.build import build
+
+        build(self, run, around)
+        run.state = self._ingredients(around, run.published)
+
+    def _ingredients(self, around: Surroundings, published: Snapshot) -> State:
+        changed_by = {".".join(name).lower(): pin.changed_by for name, pin in published.pins.items()}
+        return {
+            "settings": fingerprint(self, [entry.time_spelling(around) for entry in self.events]),
+            "inputs": {name: changed_by.get(name) for name in sorted(".".join(i).lower() for i in self.inputs())},
+        }

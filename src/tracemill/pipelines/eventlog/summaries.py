@@ -1,0 +1,49 @@
+"""Cases, variants and the map, from the ordered events in `_events`."""
+
+from tracemill import duck
+from tracemill.pipelines.eventlog.cases import CASE_COLUMNS
+
+# Collecting a list for each of a million cases takes longer than all the rest. So cases are grouped by a sum of
+# 64-bit hashes of their steps, and a list is made for one case of each variant.
+PREPARE = """
+    create temp table _cases as
+    select case_id, min(least(start, time)) as started_at, max(greatest(start, time)) as ended_at,
+        (epoch_us(ended_at) - epoch_us(started_at)) / 1e6 as duration_seconds,
+        count(*) as event_count, sum(hash(xor(hash(activity), hash(seq)))) as steps
+    from _events group by case_id;
+
+    create temp table _variants as
+    with counted as (
+        select steps, event_count, count(*) as case_count, min(case_id) as case_id from _cases group by all
+    ), listed as (
+        select case_id, list_transform(list_sort(list((seq, activity))), lambda step: step[2]) as activities
+        from _events semi join counted using (case_id) group by case_id
+    )
+    select row_number() over (order by case_count desc, activities) as variant_id, *
+    from counted join listed using (case_id);
+"""
+
+CASES = f"""
+    select {duck.names(CASE_COLUMNS)}
+    from _cases join (select variant_id, steps, event_count from _variants) using (steps, event_count)"""
+
+VARIANTS = "select variant_id, activities, case_count from _variants order by variant_id"
+
+EDGES = """
+    select previous_activity as source, activity as target, count(*) as count,
+        avg(wait_seconds) as mean_seconds, median(wait_seconds) as median_seconds
+    from _events where seq > 1 group by all order by count desc, source, target"""
+
+ACTIVITIES = """
+    with steps as (
+        select variant_id, case_count, len(activities) as length,
+            unnest(activities) as activity, generate_subscripts(activities, 1) as seq
+        from _variants
+    ), by_variant as (
+        select activity, variant_id, case_count, count(*) as repeats,
+            min(seq) = 1 as starts, bool_or(seq = length) as ends
+        from steps group by activity, variant_id, case_count
+    )
+    select activity, sum(case_count * repeats)::bigint as count, sum(case_count)::bigint as case_count,
+        sum(if(starts, case_count, 0))::bigint as start_count, sum(if(ends, case_count, 0))::bigint as end_count
+    from by_variant group by activity order by count desc, activity"""

@@ -1,0 +1,1 @@
+"""Copies tables and files from a source, whole or by delta."""

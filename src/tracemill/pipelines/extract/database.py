@@ -1,0 +1,125 @@
+"""Extracts from a source that has tables: read them all, let go of the source, then merge."""
+
+from dataclasses import dataclass, field
+
+from tracemill import duck
+from tracemill.pipelines.extract.cursors import changed_rows
+from tracemill.pipelines.extract.intake import Intake
+from tracemill.pipelines.extract.plan import TablePlan, plan_table
+from tracemill.pipelines.extract.settings import Extract
+from tracemill.pipelines.protocol import Surroundings
+from tracemill.sources.conditions import AnyOf, Condition, all_of
+from tracemill.sources.protocol import Selection, Source
+from tracemill.store.run import Run
+from tracemill.store.staging import Matching, StagedTable, same
+
+
+@dataclass
+class _Load:
+    plan: TablePlan
+    staged: StagedTable
+    changed: Condition | None
+    """The rows that a delta read. None if the table was read whole."""
+    all_keys: StagedTable | None = None
+    touched: list[str] = field(default_factory=list)
+    """Queries for the rows that changed or went, whose children are outdated."""
+
+
+class DatabaseExtraction:
+    def __init__(self, pipeline: Extract, run: Run, around: Surroundings) -> None:
+        self._pipeline = pipeline
+        self._run = run
+        self._around = around
+        self._loads: dict[str, _Load] = {}
+
+    def read(self, source: Source) -> None:
+        plans: dict[str, TablePlan] = {}
+        for name in self._pipeline.parents_first():
+            plans[name] = plan_table(self._pipeline, name, source, self._around, plans)
+        for plan in plans.values():
+            self._loads[plan.name] = self._read_table(plan, source)
+
+    def merge(self) -> None:
+        for load in self._loads.values():
+            plan, staged = load.plan, load.staged
+            # Checking all of a large table takes memory, to confirm what the source itself enforces.
+            if plan.key and (staged.base or plan.key != plan.layout.primary_key):
+                staged.check_key()
+            if load.changed is not None:
+                staged.supersede(*self._outdated(load))
+
+    def _read_table(self, plan: TablePlan, source: Source) -> _Load:
+        run, settings = self._run, plan.settings
+        changed = self._delta(plan)
+        found_by = [c for c in dict.fromkeys([*plan.key, *dict(plan.by)]) if not settings.is_pseudonymized(c)]
+        stage = run.replace if changed is None else run.amend
+        load = _Load(plan, stage(plan.name, key=plan.key, found_by=found_by), changed)
+        intake = Intake(run, load.staged, settings, self._around.pseudonym_key, plan.cursors)
+        source.read(self._selection(plan, plan.columns, plan.scope if changed is None else changed), intake)
+        if load.staged.base:
+            self._warn_of_new_layout(load.staged.name, load.staged.base.schema.names, plan.columns)
+        if changed is not None and settings.detect_deletes:
+            load.all_keys = run.scratch_table(f"{plan.name} keys")
+            keys = Intake(run, load.all_keys, settings, self._around.pseudonym_key)
+            source.read(self._selection(plan, plan.key, plan.scope), keys)
+        watermarks = {cursor.name: cursor.watermark for cursor in plan.cursors}
+        run.state[plan.name] = {"settings": plan.fingerprint, "watermarks": watermarks}
+        return load
+
+    def _delta(self, plan: TablePlan) -> Condition | None:
+        """The rows to read, or None if the table must be read whole. It sets the cursors to where they were."""
+        run = self._run
+        remembered = run.state.get(plan.name)
+        if remembered is None or not plan.has_delta:
+            return None
+        if remembered["settings"] != plan.fingerprint:
+            run.warn(f"The settings of {run.pipeline}.{plan.name} changed, so it is loaded again whole.")
+            return None
+        parent = self._loads[plan.parent.name] if plan.parent else None
+        with_parent = plan.children_of(parent.changed) if parent and parent.changed is not None else None
+        if not plan.cursors:
+            return with_parent and all_of(plan.own_filter, with_parent)
+        for cursor in plan.cursors:
+            cursor.watermark = remembered["watermarks"].get(cursor.name)
+        changed = changed_rows(plan.cursors, run.since)
+        # A parent that has only now come into scope brings its older children along.
+        return all_of(plan.scope, AnyOf((changed, with_parent)) if with_parent else changed)
+
+    def _outdated(self, load: _Load) -> list[Matching]:
+        plan, staged = load.plan, load.staged
+        assert staged.base
+        load.touched.append(f"from {staged.new_rows}")
+        outdated = [Matching(plan.key, f"from {staged.new_rows}")] if plan.key else []
+        if load.all_keys:
+            still_there = same("published", "source", plan.key)
+            load.touched.append(
+                f"from {staged.old_rows} published anti join {load.all_keys.new_rows} source on {still_there}"
+            )
+            outdated.append(Matching(plan.key, load.touched[-1]))
+        if plan.parent:
+            mine = [column for column, _ in plan.by]
+            theirs = ", ".join(f"{duck.name(parent)} as {duck.name(child)}" for child, parent in plan.by)
+            for parents in self._loads[plan.parent.name].touched:
+                family = f"select {theirs} from ({parents})"
+                outdated.append(Matching(mine, family))
+                load.touched.append(
+                    f"from {staged.old_rows} child semi join ({family}) parent on {same('child', 'parent', mine)}"
+                )
+        return outdated
+
+    def _selection(self, plan: TablePlan, columns: tuple[str, ...], condition: Condition | None) -> Selection:
+        return Selection(
+            table=plan.layout.name,
+            columns=columns,
+            condition=condition,
+            chunk_rows=self._pipeline.chunk_rows,
+            connections=self._pipeline.connections,
+        )
+
+    def _warn_of_new_layout(self, table: str, before: list[str], now: tuple[str, ...]) -> None:
+        if added := [column for column in now if column.lower() not in map(str.lower, before)]:
+            self._run.warn(f"{table} has new columns: {', '.join(added)}. Unchanged rows get them with --full.")
+        if gone := [column for column in before if column.lower() not in map(str.lower, now)]:
+            self._run.warn(
+                f"{table} lost columns at the source: {', '.join(gone)}. They stay, empty in new rows, until --full."
+            )

@@ -1,0 +1,43 @@
+"""Runs or checks an extract pipeline, by the kind of its source."""
+
+from tracemill.errors import SourceUnavailableError, TracemillError
+from tracemill.pipelines.extract.database import DatabaseExtraction
+from tracemill.pipelines.extract.files import FileTable, matching_files, no_files
+from tracemill.pipelines.extract.plan import TablePlan, plan_table
+from tracemill.pipelines.extract.settings import Extract
+from tracemill.pipelines.protocol import Surroundings
+from tracemill.sources.protocol import FileSource
+from tracemill.store.run import Run
+
+
+def extract(pipeline: Extract, run: Run, around: Surroundings) -> None:
+    if run.full:
+        run.state.clear()
+    with run.step("read"), around.open_source(pipeline.source, run) as source:
+        if isinstance(source, FileSource):
+            for name in pipeline.tables:
+                FileTable(pipeline, name, run, around).load(source)
+            return
+        extraction = DatabaseExtraction(pipeline, run, around)
+        extraction.read(source)
+    with run.step("merge"):
+        extraction.merge()
+
+
+def check(pipeline: Extract, around: Surroundings) -> list[str]:
+    problems: list[str] = []
+    plans: dict[str, TablePlan] = {}
+    with around.open_source(pipeline.source) as source:
+        for name in pipeline.parents_first():
+            settings = pipeline.tables[name]
+            try:
+                if isinstance(source, FileSource):
+                    if not matching_files(source, name, settings.origin):
+                        raise no_files(source, name, settings.origin)
+                elif settings.parent is None or settings.parent.table in plans:
+                    plans[name] = plan_table(pipeline, name, source, around, plans)
+            except SourceUnavailableError:
+                raise
+            except TracemillError as error:
+                problems.append(str(error))
+    return problems

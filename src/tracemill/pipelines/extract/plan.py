@@ -1,0 +1,91 @@
+"""What to read from each database table, from its settings, its layout and the last run."""
+
+from dataclasses import dataclass
+
+from tracemill.errors import SettingsError
+from tracemill.pipelines.extract.cursors import Cursor, cursor_on
+from tracemill.pipelines.extract.settings import Extract, TableSettings
+from tracemill.pipelines.protocol import Surroundings, fingerprint
+from tracemill.sources.conditions import Condition, HasParent, Verbatim, all_of
+from tracemill.sources.protocol import Source, TableLayout
+
+
+@dataclass(frozen=True, kw_only=True)
+class TablePlan:
+    """A table's settings, with every name spelled as the source spells it."""
+
+    name: str
+    settings: TableSettings
+    layout: TableLayout
+    columns: tuple[str, ...]
+    key: tuple[str, ...]
+    cursors: list[Cursor]
+    parent: "TablePlan | None"
+    by: tuple[tuple[str, str], ...]
+    """The child's columns, each with the parent's."""
+
+    @property
+    def has_delta(self) -> bool:
+        return bool(self.cursors) or (self.parent is not None and self.parent.has_delta)
+
+    @property
+    def own_filter(self) -> Condition | None:
+        return Verbatim(self.settings.where) if self.settings.where else None
+
+    @property
+    def scope(self) -> Condition | None:
+        """The rows that belong in the table."""
+        return all_of(self.own_filter, self.children_of(self.parent.scope) if self.parent else None)
+
+    def children_of(self, parents: Condition | None) -> Condition:
+        assert self.parent
+        return HasParent(self.parent.layout.name, self.by, parents)
+
+    @property
+    def fingerprint(self) -> str:
+        """Of the settings under which rows loaded earlier would have been different."""
+        shaping = {"origin", "columns", "where", "pseudonymize", "parent"}
+        settings = self.settings.model_dump(mode="json", include=shaping, exclude_defaults=True)
+        return fingerprint(settings, self.key, self.parent and self.parent.fingerprint)
+
+
+def plan_table(
+    pipeline: Extract, name: str, source: Source, around: Surroundings, planned: dict[str, TablePlan]
+) -> TablePlan:
+    """`planned` holds the table's parent."""
+    settings = pipeline.tables[name]
+    layout = source.describe(settings.origin or name)
+
+    def spelled(columns: tuple[str, ...] | list[str]) -> tuple[str, ...]:
+        return tuple(layout.column(column).name for column in columns)
+
+    zone, _ = pipeline.time_spelling(name, around)
+    cursors = [
+        cursor_on([layout.column(column) for column in columns], lookback=settings.lookback, zone=zone, table=name)
+        for columns in settings.cursor
+    ]
+    key = layout.primary_key if settings.key is None else spelled(settings.key)
+    if not key and (cursors or settings.detect_deletes):
+        raise SettingsError(
+            f"{name}: {layout.name} has no primary key to merge a delta by. Set `key` to unique columns."
+        )
+    parent, by = None, tuple[tuple[str, str], ...]()
+    if settings.parent:
+        parent = planned[settings.parent.table]
+        by = tuple((layout.column(a).name, parent.layout.column(b).name) for a, b in settings.parent.by.items())
+    spelled(settings.pseudonymize)  # A misspelt name would leave the column readable.
+
+    children = [table.parent for table in pipeline.tables.values() if table.parent and table.parent.table == name]
+    needed = [
+        *(key if cursors or settings.detect_deletes or settings.key else ()),
+        *(column for cursor in settings.cursor for column in cursor),
+        *(mine for mine, _ in by),
+        *(column for child in children for column in child.by.values()),
+    ]
+    chosen = settings.columns or [column.name for column in layout.columns]
+    columns = tuple(dict.fromkeys(spelled([*chosen, *needed])))
+    if not set(key) <= set(columns):
+        key = ()
+    return TablePlan(
+        name=name, settings=settings, layout=layout, columns=columns, key=key, cursors=cursors, parent=parent, by=by
+    )

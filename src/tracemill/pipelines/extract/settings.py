@@ -1,0 +1,148 @@
+"""`type: extract`."""
+
+from datetime import timedelta
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
+
+from tracemill.errors import suggestion
+from tracemill.pipelines.protocol import Pipeline, Surroundings
+from tracemill.settings import DateOrder, Misplaced, Names, Settings, TableNames, Zone, listed, parse_duration
+from tracemill.sources.protocol import FileFormat
+from tracemill.store.run import Run
+from tracemill.store.snapshot import Snapshot
+
+Cursor = Annotated[Names, Field(min_length=1, max_length=2)]
+"""One column, or a date and a time of day."""
+
+
+def _lookback(value: object) -> timedelta | int:
+    return value if type(value) is int and value >= 0 else parse_duration(value)
+
+
+def _known_type(name: str) -> str:
+    from tracemill.sources.files import parse_type
+
+    parse_type(name)
+    return name
+
+
+class Parent(Settings):
+    table: str
+    by: dict[str, str] = Field(min_length=1)
+    """The child's columns, each with the parent's."""
+
+
+class TableSettings(Settings):
+    origin: str | None = Field(None, alias="from")
+    columns: Annotated[Names, Field(min_length=1)] | None = None
+    key: Names | None = None
+    where: str | None = None
+    pseudonymize: Names = ()
+    timezone: Zone | None = None
+    date_order: DateOrder | None = None
+
+    cursor: Annotated[tuple[Cursor, ...], BeforeValidator(listed)] = ()
+    lookback: Annotated[timedelta | int, BeforeValidator(_lookback)] = 0
+    detect_deletes: bool = False
+    parent: Parent | None = None
+
+    types: dict[str, Annotated[str, AfterValidator(_known_type)]] = {}
+    encoding: str = "utf-8"
+    delimiter: str | None = Field(None, min_length=1, max_length=1)
+    decimal: Literal[".", ","] | None = None
+    header_line: int | None = Field(None, ge=1)
+    sheet: str | None = None
+
+    def file_format(self, zone: str, date_order: DateOrder | None) -> FileFormat:
+        return FileFormat(**self.model_dump(include=FILE_KEYS), timezone=zone, date_order=date_order)
+
+    def is_pseudonymized(self, column: str) -> bool:
+        return column.casefold() in map(str.casefold, self.pseudonymize)
+
+    @model_validator(mode="after")
+    def _cursors_stay_readable(self) -> Self:
+        for column in (column for cursor in self.cursor for column in cursor):
+            if self.is_pseudonymized(column):
+                raise Misplaced(("cursor",), f"{column!r} is pseudonymized, so it cannot be a cursor")
+        if self.lookback and not self.cursor:
+            raise Misplaced(("lookback",), "it needs a `cursor` to look back from")
+        return self
+
+
+FILE_KEYS = {"types", "encoding", "delimiter", "decimal", "header_line", "sheet"}
+DATABASE_KEYS = {"cursor", "lookback", "detect_deletes", "parent"}
+
+
+class Extract(Pipeline):
+    type: Literal["extract"]
+    source: str
+    chunk_rows: int = Field(100_000, ge=1)
+    connections: int = Field(2, ge=1, le=64)
+    tables: Annotated[dict[str, TableSettings], TableNames, Field(min_length=1)]
+
+    @field_validator("tables", mode="before")
+    @classmethod
+    def _bare_names(cls, tables: object) -> object:
+        """`orders:` with nothing after it means `orders: {}`."""
+        return (
+            {name: {} if table is None else table for name, table in tables.items()}
+            if isinstance(tables, dict)
+            else tables
+        )
+
+    @model_validator(mode="after")
+    def _parents_exist(self) -> Self:
+        for name, table in self.tables.items():
+            if table.parent and table.parent.table not in self.tables:
+                hint = suggestion(table.parent.table, self.tables)
+                raise Misplaced(("tables", name, "parent"), f"{table.parent.table!r} is not in this pipeline. {hint}")
+        for name, table in self.tables.items():
+            self.ancestors(name)
+            if table.parent is None:
+                continue
+            for mine, theirs in table.parent.by.items():
+                if table.is_pseudonymized(mine) != self.tables[table.parent.table].is_pseudonymized(theirs):
+                    raise Misplaced(
+                        ("tables", name, "parent"), f"pseudonymize both {mine!r} and {theirs!r}, or neither"
+                    )
+        return self
+
+    def ancestors(self, table: str) -> list[str]:
+        line = [table]
+        while parent := self.tables[line[-1]].parent:
+            if parent.table in line:
+                raise Misplaced(
+                    ("tables", table, "parent"), f"parents form a circle: {' > '.join([*line, parent.table])}"
+                )
+            line.append(parent.table)
+        return line[1:]
+
+    def parents_first(self) -> list[str]:
+        return sorted(self.tables, key=lambda table: len(self.ancestors(table)))
+
+    def fit_source(self, has_files: bool) -> None:
+        unsuitable, kind = (DATABASE_KEYS, "databases") if has_files else (FILE_KEYS, "files")
+        for name, table in self.tables.items():
+            for key in sorted(table.model_fields_set & unsuitable):
+                raise Misplaced(("tables", name, key), f"it applies to {kind} only, so remove it")
+
+    def source_name(self) -> str:
+        return self.source
+
+    def time_spelling(self, table: str, around: Surroundings) -> tuple[str, DateOrder | None]:
+        zone, date_order = super().time_spelling(table, around)
+        for name, own in self.tables.items():
+            if name.lower() == table.lower():
+                return own.timezone or zone, own.date_order or date_order
+        return zone, date_order
+
+    def check(self, around: Surroundings, published: Snapshot) -> list[str]:
+        from tracemill.pipelines.extract.loading import check
+
+        return check(self, around)
+
+    def run(self, run: Run, around: Surroundings) -> None:
+        from tracemill.pipelines.extract.loading import extract
+
+        extract(self, run, around)

@@ -1,0 +1,203 @@
+"""The Python API. The command line does nothing that this cannot."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+from zoneinfo import ZoneInfo
+
+import pyarrow as pa
+
+from tracemill import duck
+from tracemill.errors import SettingsError, TracemillError, suggestion
+from tracemill.pipelines.protocol import Surroundings
+from tracemill.project.runner import Runner
+from tracemill.project.settings import ProjectSettings
+from tracemill.project.settings_file import read_settings
+from tracemill.project.status import PipelineStatus
+from tracemill.sources.protocol import TableLayout, TableSummary
+from tracemill.store.history import RunRecord
+from tracemill.store.key import pseudonym_key
+from tracemill.store.observer import Observer
+from tracemill.store.queries import tables_read
+from tracemill.store.run import RunOptions
+from tracemill.store.store import Cleaning, Store
+
+SETTINGS_FILE = "tracemill.yaml"
+
+
+class Project:
+    """A folder with a `tracemill.yaml`, read once when the project is opened."""
+
+    def __init__(self, folder: Path, settings: ProjectSettings) -> None:
+        self.folder = folder
+        self.settings = settings
+        self.name = settings.name or folder.name
+        self._around = Surroundings(
+            folder=folder,
+            sources=settings.sources,
+            pipelines=settings.pipelines,
+            timezone=settings.timezone,
+            date_order=settings.date_order,
+            pseudonym_key=lambda: pseudonym_key(self._store.catalog, self._store.folders),
+        )
+
+    @classmethod
+    def open(cls, path: str | os.PathLike[str] = ".") -> Self:
+        folder = Path(path).resolve()
+        if not (folder / SETTINGS_FILE).is_file():
+            raise SettingsError(
+                f"There is no {SETTINGS_FILE} in {folder}. Go to a project's folder or name it with -C, "
+                "or start one with `tracemill init`."
+            )
+        return cls(folder, read_settings(folder / SETTINGS_FILE, ProjectSettings))
+
+    def run(
+        self,
+        *pipelines: str,
+        full: bool = False,
+        since: datetime | None = None,
+        trigger: str = "manual",
+        observer: Observer | None = None,
+    ) -> list[RunRecord]:
+        """Runs `pipelines` (default: all), then the event logs that read them.
+
+        A `since` with no zone is in the project's. If a pipeline fails, those that do not read it still run, and
+        then its error is raised.
+        """
+        if since and since.tzinfo is None:
+            since = since.replace(tzinfo=ZoneInfo(self.settings.timezone))
+        options = RunOptions(full=full, since=since, trigger=trigger)
+        return self._runner(observer).run(self._chosen(pipelines), options)
+
+    def sql(self, query: str) -> pa.Table:
+        """DuckDB SQL on the published tables, named `pipeline.table`, all as they were at one instant."""
+        with self.stream(query) as batches:
+            return batches.read_all()
+
+    @contextmanager
+    def stream(self, query: str) -> Iterator[pa.RecordBatchReader]:
+        """Like `sql`, for a result that need not fit in memory."""
+        named = tables_read(query)
+        # SHOW and information_schema name no table of ours, and should list them all.
+        specific = named and all(schema.lower() not in ("information_schema", "pg_catalog") for schema, _ in named)
+        published = self._store.snapshot(with_meta=not specific or any(s.lower() == "meta" for s, _ in named or ()))
+        with published.reading() as db:
+            published.expose(db, [published.find(*name) for name in named or ()] if specific else published.names)
+            yield db.sql(query).to_arrow_reader(50_000)
+
+    def table(self, name: str) -> pa.Table:
+        """A whole published table, named `pipeline.table`."""
+        return self.sql(f"from {duck.name(*self._table_name(name))}")
+
+    def export(self, name: str, file: str | os.PathLike[str]) -> None:
+        """Writes a table as CSV, Parquet or xlsx; or an event log, named by its pipeline, as XES or an SVG map."""
+        from tracemill.targets import export_log, export_table
+
+        published = self._store.snapshot(with_meta=name.lower().startswith("meta."))
+        with published.reading() as db:
+            if name in self.settings.pipelines and self.settings.pipelines[name].type == "eventlog":
+                pipeline, _ = published.find(name, "events")
+                published.expose(db, [table for table in published.names if table[0] == pipeline])
+                export_log(db, pipeline, Path(file))
+            else:
+                table = published.find(*self._table_name(name))
+                published.expose(db, [table])
+                export_table(db, duck.name(*table), Path(file))
+
+    def status(self) -> list[PipelineStatus]:
+        published = self._store.snapshot()
+        found = []
+        for name in self.settings.run_order():
+            pipeline, publication = self.settings.pipelines[name], published.publications.get(name)
+            found.append(
+                PipelineStatus(
+                    pipeline=name,
+                    type=pipeline.type,
+                    published_run_id=publication.run_id if publication else None,
+                    published_at=publication.published_at if publication else None,
+                    tables={table: pin.rows for table, pin in publication.pins.items()} if publication else {},
+                    last_run=next(iter(self._store.runs(name, 1)), None),
+                    outdated=pipeline.outdated(name, self._around, published),
+                )
+            )
+        return found
+
+    def runs(self, pipeline: str | None = None, *, limit: int | None = None) -> list[RunRecord]:
+        """Newest first."""
+        return self._store.runs(pipeline and self._known(pipeline), limit)
+
+    def cancel(self, pipeline: str) -> bool:
+        """Stops the pipeline's run, in whichever process, and waits for that. False if none was under way."""
+        return self._store.cancel(self._known(pipeline))
+
+    def rollback(self, pipeline: str, *, observer: Observer | None = None) -> str:
+        """Goes back one published run, cursors too, and rebuilds what reads it. Returns that run's id."""
+        restored = self._store.rollback(self._known(pipeline))
+        self._runner(observer).run((), RunOptions(trigger="rollback"), changed=[pipeline])
+        return restored.run_id
+
+    def clean(self, *pipelines: str) -> list[Cleaning]:
+        """Compacts small files, and deletes versions that are no longer kept."""
+        return [self._store.clean(name) for name in self._chosen(pipelines)]
+
+    def check(self) -> dict[str, list[str]]:
+        """Connects to each pipeline's source and tries its settings there. Gives each pipeline's problems."""
+        published = self._store.snapshot()
+        problems = {}
+        for name, pipeline in self.settings.pipelines.items():
+            try:
+                problems[name] = pipeline.check(self._around, published)
+            except TracemillError as error:
+                problems[name] = [str(error)]
+        return problems
+
+    def discover(self, source: str, pattern: str = "*") -> list[TableSummary]:
+        """A source's tables whose name or description matches the shell-style `pattern`."""
+        with self._around.open_source(self._known_source(source)) as opened:
+            return opened.tables(pattern)
+
+    def describe(self, source: str, *tables: str) -> list[TableLayout]:
+        """The columns and keys of a source's tables."""
+        with self._around.open_source(self._known_source(source)) as opened:
+            return [opened.describe(table) for table in tables]
+
+    def close(self) -> None:
+        if "_store" in vars(self):
+            self._store.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @cached_property
+    def _store(self) -> Store:
+        return Store(self.folder / ".tracemill", self.settings.memory_limit)
+
+    def _runner(self, observer: Observer | None) -> Runner:
+        return Runner(self.settings, self._store, self._around, observer or Observer())
+
+    def _chosen(self, pipelines: tuple[str, ...]) -> list[str]:
+        return [self._known(name) for name in pipelines or self.settings.pipelines]
+
+    def _known(self, pipeline: str) -> str:
+        if pipeline not in self.settings.pipelines:
+            raise SettingsError(f"There is no pipeline {pipeline!r}. {suggestion(pipeline, self.settings.pipelines)}")
+        return pipeline
+
+    def _known_source(self, source: str) -> str:
+        if source not in self.settings.sources:
+            raise SettingsError(f"There is no source {source!r}. {suggestion(source, self.settings.sources)}")
+        return source
+
+    def _table_name(self, name: str) -> tuple[str, str]:
+        pipeline, _, table = name.partition(".")
+        if not table:
+            tables = (".".join(known) for known in self._store.snapshot().names)
+            raise SettingsError(f"Name a table as pipeline.table, not {name!r}. {suggestion(name, tables)}")
+        return pipeline, table

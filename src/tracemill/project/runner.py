@@ -1,0 +1,68 @@
+"""Runs pipelines in dependency order, each followed by the event logs that read it."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from functools import partial
+
+from tracemill.errors import AlreadyRunningError, TracemillError
+from tracemill.pipelines.protocol import Surroundings
+from tracemill.project.settings import ProjectSettings
+from tracemill.store.history import RunRecord
+from tracemill.store.observer import Observer
+from tracemill.store.run import RunOptions
+from tracemill.store.store import Store
+
+
+class Runner:
+    def __init__(self, settings: ProjectSettings, store: Store, around: Surroundings, observer: Observer) -> None:
+        self._settings = settings
+        self._store = store
+        self._around = around
+        self._observer = observer
+
+    def run(self, asked: Collection[str], options: RunOptions, *, changed: Collection[str] = ()) -> list[RunRecord]:
+        """Runs `asked`, and what is derived from them or from `changed`.
+
+        A failure holds back only what reads the failed pipeline. The first one is raised at the end, with any
+        others as its notes.
+        """
+        records: list[RunRecord] = []
+        failures: dict[str, TracemillError | None] = {}
+        reached = set(changed)
+        for name in self._settings.run_order():
+            pipeline, upstream = self._settings.pipelines[name], self._settings.upstream(name)
+            if name not in asked and not (pipeline.derived and upstream & reached):
+                continue
+            reached.add(name)
+            if failed := sorted(upstream & failures.keys()):
+                failures[name] = None
+                self._observer.skipped(name, f"it reads {failed[0]}, which did not finish")
+            elif pipeline.derived and (reason := self._reason_to_skip(name, name in asked, options.full)):
+                self._observer.skipped(name, reason)
+            else:
+                own = replace(options, full=True) if pipeline.derived else options
+                try:
+                    records.append(
+                        self._store.run(name, partial(pipeline.run, around=self._around), own, self._observer)
+                    )
+                except TracemillError as error:
+                    failures[name] = error
+                    if isinstance(error, AlreadyRunningError):
+                        self._observer.skipped(name, "it is already running")
+        errors = [error for error in failures.values() if error]
+        if errors:
+            # A real failure says more than a refusal.
+            first, *others = sorted(errors, key=lambda error: isinstance(error, AlreadyRunningError))
+            for other in others:
+                first.add_note(str(other))
+            raise first
+        return records
+
+    def _reason_to_skip(self, name: str, asked: bool, full: bool) -> str | None:
+        published = self._store.snapshot()
+        waiting_for = sorted(self._settings.upstream(name) - published.publications.keys())
+        if waiting_for and not asked:
+            return f"it also reads {waiting_for[0]}, which has not run yet"
+        if name not in published.publications or (asked and full):
+            return None
+        return None if self._settings.pipelines[name].outdated(name, self._around, published) else "it is up to date"

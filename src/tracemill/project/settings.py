@@ -1,0 +1,78 @@
+"""The whole of `tracemill.yaml`."""
+
+import re
+from graphlib import CycleError, TopologicalSorter
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from tracemill.errors import suggestion
+from tracemill.pipelines.eventlog.settings import EventLog
+from tracemill.pipelines.extract.settings import Extract
+from tracemill.settings import DateOrder, Misplaced, Settings, TableNames, Zone
+from tracemill.sources.settings import SourceSettings
+
+PipelineSettings = Annotated[Extract | EventLog, Field(discriminator="type")]
+
+_TAKEN_IN_SQL = ("meta", "main", "memory", "temp", "system", "information_schema", "pg_catalog")
+
+
+class ProjectSettings(Settings):
+    version: Literal[1] = 1
+    name: str | None = None
+    timezone: Zone = "UTC"
+    date_order: DateOrder | None = None
+    memory_limit: str | None = None
+    sources: dict[str, SourceSettings] = {}
+    pipelines: Annotated[dict[str, PipelineSettings], TableNames] = {}
+
+    @field_validator("sources", "pipelines", mode="before")
+    @classmethod
+    def _empty_section(cls, section: object) -> object:
+        return {} if section is None else section
+
+    @field_validator("memory_limit")
+    @classmethod
+    def _size(cls, size: str | None) -> str | None:
+        if size is not None and not re.fullmatch(r"\d+(\.\d+)? ?[MGT]i?B", size, re.IGNORECASE):
+            raise ValueError(f"{size!r} is not a size. Write it like 500MB or 4GB")
+        return size
+
+    @model_validator(mode="after")
+    def _references_hold(self) -> Self:
+        for name in self.pipelines:
+            try:
+                self._check_pipeline(name)
+            except Misplaced as problem:
+                raise Misplaced(("pipelines", name, *problem.keys), str(problem)) from None
+        try:
+            self.run_order()
+        except CycleError as error:
+            circle = error.args[1]
+            raise Misplaced(("pipelines", circle[0]), f"pipelines read each other: {' > '.join(circle)}") from None
+        return self
+
+    def upstream(self, name: str) -> set[str]:
+        """The pipelines whose tables `name` reads."""
+        read = {pipeline.lower() for pipeline, _ in self.pipelines[name].inputs()}
+        return {other for other in self.pipelines if other.lower() in read}
+
+    def run_order(self) -> list[str]:
+        """Each pipeline after those it reads, and otherwise as written."""
+        sorter = TopologicalSorter[str](dict.fromkeys(self.pipelines, ()))
+        for name in self.pipelines:
+            sorter.add(name, *self.upstream(name))
+        return list(sorter.static_order())
+
+    def _check_pipeline(self, name: str) -> None:
+        pipeline = self.pipelines[name]
+        if name.lower() in _TAKEN_IN_SQL or "." in name:
+            raise Misplaced((), f"SQL cannot tell a pipeline named {name!r} from its own names. Choose another")
+        if (source := pipeline.source_name()) is not None:
+            if source not in self.sources:
+                raise Misplaced(("source",), f"there is no source {source!r}. {suggestion(source, self.sources)}")
+            pipeline.fit_source(has_files=self.sources[source].type == "files")
+        for read, table in sorted(pipeline.inputs()):
+            if read.lower() not in map(str.lower, self.pipelines):
+                hint = suggestion(read, (other for other in self.pipelines if other != name))
+                raise Misplaced((), f"it reads {read}.{table}, but there is no pipeline {read!r}. {hint}")

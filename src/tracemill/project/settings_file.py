@@ -1,0 +1,121 @@
+"""Reads a YAML file into a settings model, and explains each mistake with its line."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+from ruamel.yaml import YAML
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+
+from tracemill.errors import SettingsError, suggestion
+from tracemill.secrets import redact
+from tracemill.settings import Misplaced
+
+Model = TypeVar("Model", bound=BaseModel)
+Keys = Sequence[str | int]
+
+MAX_BYTES = 1_000_000
+MAX_VALUES = 200_000
+MAX_DEPTH = 50
+_SHOWN_PROBLEMS = 10
+_YAML_HINT = "Check the indentation, and put quotes round a value that holds : # * , or ${...}."
+_EXPECTED = {
+    "dict_type": "keys with values",
+    "model_type": "keys with values",
+    "model_attributes_type": "keys with values",
+    "tuple_type": "a list",
+    "string_type": "text",
+}
+
+
+def read_settings(file: Path, model: type[Model]) -> Model:
+    document = _parse(file)
+    try:
+        return model.model_validate(_plain(document, file, itertools.count()))
+    except ValidationError as invalid:
+        problems = dict.fromkeys(_explain(error, document, file) for error in _telling(invalid.errors()))
+        raise SettingsError(redact("\n".join(list(problems)[:_SHOWN_PROBLEMS]))) from None
+
+
+def _parse(file: Path) -> Any:
+    try:
+        if file.stat().st_size > MAX_BYTES:
+            raise SettingsError(f"{file.name} is over {MAX_BYTES:,} bytes. Split the project.")
+        return YAML().load(file.read_text(encoding="utf-8-sig")) or {}
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise SettingsError(f"{file.name}, line {line}: this is not UTF-8. Save the file as UTF-8.") from None
+    except MarkedYAMLError as error:
+        # Its own text would quote the line, or a repeated key's values, which may hold a password.
+        problem = str(error.problem).partition(" with value ")[0]
+        raise SettingsError(f"{file.name}, line {error.problem_mark.line + 1}: {problem}. {_YAML_HINT}") from None
+    except RecursionError:
+        raise _too_deep(file) from None
+    except (OSError, YAMLError, ValueError) as error:
+        raise SettingsError(f"{file} cannot be read: {error}") from None
+
+
+def _too_deep(file: Path) -> SettingsError:
+    return SettingsError(f"{file.name} nests more than {MAX_DEPTH} levels deep. Flatten it.")
+
+
+def _plain(node: Any, file: Path, counter: Iterator[int], depth: int = 0) -> Any:
+    """Without ruamel's subclasses. Aliases are counted each time they are used."""
+    if next(counter) > MAX_VALUES:
+        raise SettingsError(f"{file.name} expands to over {MAX_VALUES:,} values. Use fewer aliases.")
+    if depth > MAX_DEPTH:
+        raise _too_deep(file)
+    if isinstance(node, dict):
+        return {str(key): _plain(value, file, counter, depth + 1) for key, value in node.items()}
+    if isinstance(node, list):
+        return [_plain(value, file, counter, depth + 1) for value in node]
+    if isinstance(node, int) and (width := getattr(node, "_width", None)):
+        return str(node).zfill(width)  # 007 is a name or a code, whose zeros count.
+    return next((kind(node) for kind in (bool, int, float, str) if isinstance(node, kind)), node)
+
+
+def _telling(errors: list[ErrorDetails]) -> list[ErrorDetails]:
+    """A bad item also makes its list too short, and a value that fits no member of a union fails for each."""
+    own = [error for error in errors if error["type"] == "value_error"]
+    return own or [error for error in errors if error["type"] != "too_short"] or errors
+
+
+def _explain(error: ErrorDetails, document: Any, file: Path) -> str:
+    kind, location, context = error["type"], list(error["loc"]), error.get("ctx", {})
+    if isinstance(context.get("error"), Misplaced):
+        location += context["error"].keys
+    if kind == "missing":
+        problem = f"`{location[-1]}` is missing"
+    elif kind == "union_tag_not_found":
+        problem = "`type` is missing"
+    elif kind == "union_tag_invalid":
+        location.append("type")
+        known = context["expected_tags"].replace("'", "").split(", ")
+        problem = f"unknown type {context['tag']!r}. {suggestion(context['tag'], known)}"
+    elif kind == "value_error":
+        problem = str(context["error"])
+    elif kind in _EXPECTED:
+        problem = f"this should be {_EXPECTED[kind]}"
+    else:
+        problem = error["msg"].replace("Input", "this").replace("Tuple", "the list").replace(" after validation", "")
+        problem += "" if isinstance(error["input"], dict | list) else f", not {error['input']!r}"
+    line, path = _locate(document, location)
+    sentence = problem if problem.endswith((".", "?", "^")) else f"{problem}."
+    return ": ".join(filter(None, (f"{file.name}, line {line}", path, sentence)))
+
+
+def _locate(node: Any, location: Keys) -> tuple[int, str]:
+    """Skips the parts of pydantic's location that are not in the file, such as a union's tag."""
+    line, path = 1, ""
+    for part in location:
+        if isinstance(node, dict) and (keys := [key for key in node if str(key) == part]):
+            # A key that came through a YAML merge has no line here.
+            line = node.lc.data[keys[0]][0] + 1 if keys[0] in (node.lc.data or ()) else line  # type: ignore[attr-defined]
+            node, path = node[keys[0]], f"{path}.{part}"
+        elif isinstance(node, list) and isinstance(part, int) and part < len(node):
+            line = node.lc.item(part)[0] + 1  # type: ignore[attr-defined]
+            node, path = node[part], f"{path}[{part + 1}]"
+    return line, path.lstrip(".")

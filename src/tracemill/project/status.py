@@ -1,0 +1,20 @@
+"""How fresh each pipeline is."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from tracemill.store.history import RunRecord
+
+
+@dataclass(frozen=True, kw_only=True)
+class PipelineStatus:
+    pipeline: str
+    type: str
+    published_run_id: str | None
+    published_at: datetime | None
+    tables: dict[str, int]
+    """The published tables, with their row counts."""
+    last_run: RunRecord | None
+    """Whatever became of it. It may still be running."""
+    outdated: str | None
+    """Why what is published no longer matches the settings or the inputs."""
