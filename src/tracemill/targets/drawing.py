@@ -10,7 +10,7 @@ from lxml import etree
 from tracemill.targets.process_map import Activity, Edge, ProcessMap
 
 _FONT = "Helvetica"
-_INK, _MUTED, _LINE, _SLOW = "#16263a", "#566579", "#7b8ca3", "#d1432f"
+_INK, _MUTED, _LINE, _FAINT, _SLOW = "#16263a", "#566579", "#6d7f98", "#c3ccd9", "#d1432f"
 _SHADES = ("#eef4fc", "#d3e3f8", "#a9c8f0", "#3b74c4", "#1d4c94")
 _DARK_SHADES = _SHADES[3:]
 _STYLES = {"frequent": "solid", "connecting": "dashed", "indirect": "dotted"}
@@ -25,7 +25,7 @@ def draw_map(process: ProcessMap) -> str:
     graph.graph_attr.update(fontname=_FONT, label=_caption(process, slow_from), labelloc="t", labeljust="l")
     # The limits bound the time that the layout takes.
     graph.graph_attr.update(pad=0.3, nodesep=0.4, ranksep=0.3, nslimit=20, nslimit1=20)
-    graph.node_attr.update(fontname=_FONT, fontsize=12, shape="box", style="rounded,filled", margin="0.18,0.08")
+    graph.node_attr.update(fontname=_FONT, fontsize=12, shape="box", style="rounded,filled", margin="0.15,0.05")
     graph.edge_attr.update(fontname=_FONT, fontsize=10, arrowsize=0.7)
 
     tooltips = {"graph0": process.name, "start": "Start", "end": "End"}
@@ -55,9 +55,9 @@ def draw_map(process: ProcessMap) -> str:
 def _activity_look(activity: Activity, most: int) -> dict[str, object]:
     shade = _SHADES[min(len(_SHADES) * activity.count // most, len(_SHADES) - 1)]
     lines = textwrap.wrap(_printable(activity.name[:200]), 26, max_lines=3, placeholder="…") or [" "]
-    name = "<br/>".join(map(_escaped, lines))
+    rows = [*(f"<b>{_escaped(line)}</b>" for line in lines), f'<font point-size="10">{activity.count:,}</font>']
     return {
-        "label": f'<<b>{name}</b><br/><font point-size="10">{activity.count:,}</font>>',
+        "label": _stacked(rows, "center"),
         "fillcolor": shade,
         "color": shade if shade in _DARK_SHADES else "#8fb0dc",
         "fontcolor": "white" if shade in _DARK_SHADES else _INK,
@@ -66,38 +66,42 @@ def _activity_look(activity: Activity, most: int) -> dict[str, object]:
 
 def _edge_look(edge: Edge, busiest: int, slow_from: float) -> dict[str, object]:
     share = edge.count / busiest
-    is_slow = (edge.median_seconds or 0) >= slow_from
-    label = f"  {edge.count:,}\\l" if edge.count else ""
+    is_slow = _rounded(edge.median_seconds or 0) >= slow_from
+    label = f"   {edge.count:,}\\l" if edge.count else ""
     if edge.median_seconds is not None:
-        label += f"  {_duration(edge.median_seconds)}\\l"
+        label += f"   {_duration(edge.median_seconds)}\\l"
+    if edge.source == edge.target:
+        # Lifts a loop's label above the edges that leave its box sideways.
+        label += " \\l" * 3
     return {
         "label": label,
         "style": _STYLES[edge.kind],
         "penwidth": round(0.8 + 5 * share**0.7, 2),
         # Heavy edges come out short and straight, so the main flow reads from top to bottom.
         "weight": 1 + round(30 * share),
-        "color": _SLOW if is_slow else _LINE,
+        "color": _SLOW if is_slow else _LINE if edge.is_path else _FAINT,
         "fontcolor": _SLOW if is_slow else _MUTED,
     }
 
 
 def _slow_threshold(process: ProcessMap) -> float:
     """The median wait from which a path is slow: it is in the slowest fifth, and slower than the middle one."""
-    waits = sorted(edge.median_seconds for edge in process.edges if edge.median_seconds is not None)
+    waits = sorted(_rounded(edge.median_seconds) for edge in process.edges if edge.median_seconds is not None)
     slowest = waits[len(waits) * 4 // 5 :]
     return next((wait for wait in slowest if wait > waits[(len(waits) - 1) // 2]), math.inf)
 
 
 def _caption(process: ProcessMap, slow_from: float) -> str:
-    hidden_activities = process.activity_count - len(process.activities)
-    hidden_paths = process.path_count - sum(edge.is_path for edge in process.edges)
+    real = [edge for edge in process.edges if edge.kind != "indirect"]
+    shares = {
+        "activities": (len(process.activities), process.activity_count),
+        "paths": (sum(edge.is_path for edge in real), process.path_count),
+        "starts and ends": (sum(not edge.is_path for edge in real), process.start_and_end_count),
+    }
     kinds = {edge.kind for edge in process.edges}
     lines = [f"Cases: {process.case_count:,}. Events: {process.event_count:,}. Paths show their count and median wait."]
-    if hidden_activities or hidden_paths:
-        lines.append(
-            f"Hidden as less frequent: {hidden_activities:,} of {process.activity_count:,} activities, "
-            f"{hidden_paths:,} of {process.path_count:,} paths."
-        )
+    if hidden := [f"{total - shown:,} of {total:,} {what}" for what, (shown, total) in shares.items() if shown < total]:
+        lines.append(f"Hidden as less frequent: {', '.join(hidden)}.")
     if slow_from < math.inf:
         lines.append(f'<font color="{_SLOW}">Red: the slowest paths, from {_duration(slow_from)}.</font>')
     if "connecting" in kinds:
@@ -105,13 +109,26 @@ def _caption(process: ProcessMap, slow_from: float) -> str:
     if "indirect" in kinds:
         lines.append("Dotted: by way of hidden activities.")
     title = f'<font point-size="18" color="{_INK}"><b>{_escaped(_printable(process.name))}</b></font>'
-    rows = [title, *(f'<font point-size="10" color="{_MUTED}">{line}</font>' for line in lines), " "]
-    cells = "".join(f'<tr><td align="left">{row}</td></tr>' for row in rows)
+    return _stacked([title, *(f'<font point-size="10" color="{_MUTED}">{line}</font>' for line in lines), " "], "left")
+
+
+def _stacked(rows: list[str], align: str) -> str:
+    cells = "".join(f'<tr><td align="{align}">{row}</td></tr>' for row in rows)
     return f'<<table border="0" cellspacing="0" cellpadding="1">{cells}</table>>'
 
 
+def _unit(seconds: float) -> tuple[str, int]:
+    return next(((unit, size) for unit, size in _UNITS if seconds >= size), ("s", 1))
+
+
+def _rounded(seconds: float) -> float:
+    """The wait as its label gives it, so that equal labels get equal colours."""
+    _, size = _unit(seconds)
+    return round(seconds / size, 1) * size
+
+
 def _duration(seconds: float) -> str:
-    unit, size = next(((unit, size) for unit, size in _UNITS if seconds >= size), ("s", 1))
+    unit, size = _unit(seconds)
     return f"{seconds / size:,.1f}".removesuffix(".0") + f" {unit}"
 
 

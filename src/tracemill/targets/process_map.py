@@ -42,6 +42,8 @@ class ProcessMap:
     event_count: int
     activity_count: int
     path_count: int
+    start_and_end_count: int
+    """Edges from the start or to the end."""
 
 
 def choose_map(db: duck.Connection, log: str, *, max_activities: int = 30, max_edges: int = 36) -> ProcessMap:
@@ -63,7 +65,8 @@ def choose_map(db: duck.Connection, log: str, *, max_activities: int = 30, max_e
     kept += _reversed(_connecting(names, _reversed(kept), _reversed(rare)))
     totals = f"""
         select coalesce(sum(start_count), 0)::bigint as case_count, coalesce(sum(count), 0)::bigint as event_count,
-               count(*) as activity_count, (select count(*) from {edges}) as path_count
+               count(*) as activity_count, (select count(*) from {edges}) as path_count,
+               count(nullif(start_count, 0)) + count(nullif(end_count, 0)) as start_and_end_count
         from {activities}"""
     return ProcessMap(log, nodes, tuple(kept), **duck.rows(db, totals)[0])
 

@@ -32,9 +32,9 @@ class _Examined:
 
 def propose(origin: Origin) -> tuple[str, list[str]]:
     tables: list[_Examined] = []
-    for table in origin.tables:
-        name, columns = _free_name(table.title, tables), profile(table.sample, table.origin)
-        tables.append(_Examined(name, table, columns, find_events(columns, table.primary_key)))
+    for found in origin.tables:
+        name, columns = _free_name(found.title, tables), profile(found.sample, found.origin)
+        tables.append(_Examined(name, found, columns, find_events(columns, found.primary_key)))
     notes = [*origin.notes, f"The pipeline `raw` loads: {', '.join(table.name for table in tables)}."]
     lines = [
         "# Proposed from the first rows of the data. Check it, then `tracemill run`.",
@@ -116,8 +116,8 @@ def _event_log(tables: list[_Examined], notes: list[str]) -> list[str]:
 
 
 def _event_rows(table: _Examined, events: EventRows, notes: list[str]) -> list[str]:
-    roles = {"case": events.case, "activity": events.activity, "time": events.time, "start": events.start}
-    roles |= {"resource": events.resource, "order": events.sorting}
+    roles: dict[str, Profile | Moment | None] = {"case": events.case, "activity": events.activity}
+    roles |= {"time": events.time, "start": events.start, "resource": events.resource, "order": events.sorting}
     entry = {role: c.setting if isinstance(c, Moment) else c.name for role, c in roles.items() if c}
     used = [column for c in roles.values() for column in (c.columns if isinstance(c, Moment) else [c])]
     others = table.others(used, _OF_EVENTS)
