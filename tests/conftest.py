@@ -1,10 +1,20 @@
-"""Real database servers, started once, and a fresh database on them for each test."""
+"""A scratch project; and real database servers, started once, with a fresh database for each test."""
 
 import os
 
 import pytest
+from hypothesis import HealthCheck, settings
 
 from tests import servers
+from tests.scratch import Scratch
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None, suppress_health_check=HealthCheck)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def scratch(tmp_path):
+    return Scratch(tmp_path / "project")
 
 
 def _started(server):

@@ -46,12 +46,21 @@ def options(
         os.chdir(folder)
 
 
+def _folder_first(arguments: list[str]) -> list[str]:
+    """Lets `-C DIR` stand after the command too."""
+    options = arguments[: arguments.index("--")] if "--" in arguments else arguments
+    if "-C" not in options[:-1]:
+        return arguments
+    at = options.index("-C")
+    return [*arguments[at : at + 2], *arguments[:at], *arguments[at + 2 :]]
+
+
 def main() -> None:
     logging.basicConfig(format="warning: %(message)s")
     # A service manager's stop ends a run as tidily as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        app(prog_name="tracemill")
+        app(_folder_first(sys.argv[1:]), prog_name="tracemill")
     except TracemillError as error:
         for message in (str(error), *getattr(error, "__notes__", ())):
             print(f"error: {redact(message)}", file=sys.stderr)

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 from ruamel.yaml import YAML
+from ruamel.yaml.composer import MaxDepthExceededError
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
 from tracemill.errors import SettingsError, suggestion
@@ -44,16 +45,18 @@ def _parse(file: Path) -> Any:
     try:
         if file.stat().st_size > MAX_BYTES:
             raise SettingsError(f"{file.name} is over {MAX_BYTES:,} bytes. Split the project.")
-        return YAML().load(file.read_text(encoding="utf-8-sig")) or {}
+        parser = YAML()
+        parser.max_depth = MAX_DEPTH
+        return parser.load(file.read_text(encoding="utf-8-sig")) or {}
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise SettingsError(f"{file.name}, line {line}: this is not UTF-8. Save the file as UTF-8.") from None
+    except MaxDepthExceededError:
+        raise _too_deep(file) from None
     except MarkedYAMLError as error:
         # Its own text would quote the line, or a repeated key's values, which may hold a password.
         problem = str(error.problem).partition(" with value ")[0]
         raise SettingsError(f"{file.name}, line {error.problem_mark.line + 1}: {problem}. {_YAML_HINT}") from None
-    except RecursionError:
-        raise _too_deep(file) from None
     except (OSError, YAMLError, ValueError) as error:
         raise SettingsError(f"{file} cannot be read: {error}") from None
 

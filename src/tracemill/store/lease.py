@@ -13,7 +13,7 @@ from typing import Literal
 import psutil
 import sqlalchemy as sa
 
-from tracemill.errors import AlreadyRunningError, LeaseLostError, RunCancelledError, StoreError, TracemillError
+from tracemill.errors import AlreadyRunningError, LeaseLostError, RunCancelledError, StoreError
 from tracemill.store.catalog import Catalog, leases, now
 
 STALE_AFTER = timedelta(seconds=30)
@@ -72,7 +72,7 @@ class Lease:
         self._catalog = catalog
         self._purpose: Purpose = purpose
         self._row = leases.c.token == self.token
-        self._stop_reason: TracemillError | None = None
+        self.stop_reason: BaseException | None = None
         self._interrupts: list[Callable[[], None]] = []
         self._left = threading.Event()
         self._watcher = threading.Thread(target=self._watch, name=f"lease of {pipeline}", daemon=True)
@@ -117,10 +117,13 @@ class Lease:
     def release(self, connection: sa.Connection) -> None:
         connection.execute(leases.delete().where(self._row))
 
+    def stop(self, reason: BaseException) -> None:
+        self.stop_reason = self.stop_reason or reason
+
     def raise_if_stopped(self) -> None:
         """Cheap enough for every chunk: it only looks at what the watching thread last saw."""
-        if self._stop_reason:
-            raise self._stop_reason
+        if self.stop_reason:
+            raise self.stop_reason
 
     @contextmanager
     def interrupting(self, interrupt: Callable[[], None]) -> Iterator[None]:
@@ -159,9 +162,9 @@ class Lease:
                 with self._catalog.reading() as connection:
                     self.refuse_if_cancelled(connection)
             except StoreError:
-                continue  # The next beat may get through. If none does, the fence still holds.
+                pass  # The next beat may get through. If none does, the fence still holds.
             except (LeaseLostError, RunCancelledError) as reason:
-                self._stop_reason = reason
-                for interrupt in list(self._interrupts):
-                    with suppress(Exception):  # Its connection may be closing at this moment.
-                        interrupt()
+                self.stop(reason)
+            for interrupt in list(self._interrupts) if self.stop_reason else ():
+                with suppress(Exception):  # Its connection may be closing at this moment.
+                    interrupt()

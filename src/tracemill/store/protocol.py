@@ -16,6 +16,7 @@ from tracemill.store.lease import Lease
 from tracemill.store.observer import Observer
 from tracemill.store.publications import Pin
 from tracemill.store.run import Run, RunOptions, Stopwatch
+from tracemill.store.signals import on_keyboard_interrupt
 from tracemill.store.snapshot import Snapshot, explaining_query_errors
 from tracemill.store.sweep import sweep_staging, sweep_tables
 
@@ -51,13 +52,17 @@ class Execution:
         )
 
     def perform(self, work: Callable[[Run], None], snapshot: Callable[[], Snapshot]) -> RunRecord:
+        lease = self._lease
         try:
-            with explaining_query_errors(self._lease.pipeline):
+            with (
+                on_keyboard_interrupt(lambda: lease.stop(KeyboardInterrupt())),
+                explaining_query_errors(lease.pipeline),
+            ):
                 record = self._stage_and_publish(work, snapshot)
         except BaseException as error:
             reason = self._reason(error)
             self._abandon(reason)
-            if reason is error or isinstance(error, KeyboardInterrupt):
+            if reason is error:
                 raise
             raise reason from error
         self._clean()
@@ -116,6 +121,9 @@ class Execution:
 
     def _reason(self, error: BaseException) -> BaseException:
         """Why the run really ended. A cancel or a takeover shows up as an interrupted query or a missing file."""
+        for candidate in (error, self._lease.stop_reason):
+            if isinstance(candidate, KeyboardInterrupt):
+                return candidate
         try:
             with self._catalog.reading() as connection:
                 self._lease.refuse_if_cancelled(connection)
@@ -123,8 +131,6 @@ class Execution:
             return stop
         except StoreError:
             pass
-        if isinstance(error, KeyboardInterrupt) or isinstance(error.__cause__, KeyboardInterrupt):
-            return RunCancelledError(f"{self._lease.pipeline} was interrupted.")
         if "No space left on device" in str(error) or getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
             return StoreError(f"The disk that holds {self._folders.root} is full. Free some space and run again.")
         if isinstance(error, OSError):
@@ -134,6 +140,8 @@ class Execution:
     def _abandon(self, reason: BaseException) -> None:
         """What fails here too is done by the next run's recovery."""
         self._drop_staging()  # First, because a full disk needs the room to record anything.
+        if isinstance(reason, KeyboardInterrupt):
+            reason = RunCancelledError(f"{self._lease.pipeline} was interrupted.")
         message = str(reason) if isinstance(reason, TracemillError) else f"{type(reason).__name__}: {reason}"
         cancelled = isinstance(reason, RunCancelledError)
         record = replace(self._outcome(), status="cancelled" if cancelled else "failed", error=redact(message))

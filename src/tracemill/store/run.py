@@ -83,6 +83,7 @@ class Run:
     def db(self) -> duck.Connection:
         """DuckDB, able to read staged and published tables, and to spill."""
         db = self._resources.enter_context(self.published.connect(self.scratch))
+        self._resources.callback(db.interrupt)  # After Ctrl-C a query runs on, and closing would wait for it.
         self._resources.enter_context(self.interrupting(db.interrupt))
         return db
 

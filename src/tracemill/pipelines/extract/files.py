@@ -142,7 +142,9 @@ class FileTable:
         for found in repeated:
             file, (first, second) = found.pop(FILE_COLUMN), found.pop(ROW_COLUMN)
             key = ", ".join(f"{column} = {value!r}" for column, value in found.items())
-            raise DataError(f"{file}: rows {first} and {second} both have the key {key}. Remove one, or change `key`.")
+            raise DataError(
+                f"{file}: data rows {first} and {second} both have the key {key}. Remove one, or change `key`."
+            )
 
 
 def _names(files: list[SourceFile]) -> str:

@@ -11,7 +11,7 @@ from typing import Any
 from urllib.parse import quote, urlencode
 
 import adbc_driver_manager as adbc
-import adbc_driver_postgresql  # type: ignore[import-untyped]
+import adbc_driver_postgresql
 from sqlalchemy import URL
 
 from tracemill.sources.protocol import Selection

@@ -1,0 +1,35 @@
+"""Notices Ctrl-C while the main thread is busy inside DuckDB or a driver, where Python cannot."""
+
+import signal
+import socket
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+
+@contextmanager
+def on_keyboard_interrupt(react: Callable[[], None]) -> Iterator[None]:
+    """Calls `react` from another thread for each signal that is about to raise KeyboardInterrupt."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    receiver, sender = socket.socketpair()
+
+    def listen() -> None:
+        while number := receiver.recv(1):
+            if signal.getsignal(number[0]) is signal.default_int_handler:
+                react()
+
+    with receiver, sender:
+        sender.setblocking(False)
+        listener = threading.Thread(target=listen, name="signals", daemon=True)
+        listener.start()
+        previous = signal.set_wakeup_fd(sender.fileno())
+        try:
+            if previous != -1:  # An event loop depends on it.
+                signal.set_wakeup_fd(previous)
+            yield
+        finally:
+            signal.set_wakeup_fd(previous)
+            sender.shutdown(socket.SHUT_WR)
+            listener.join()
