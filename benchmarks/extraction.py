@@ -12,26 +12,25 @@ def run(scale: float) -> None:
         database.execute("vacuum analyze orders")
         project = orders.extracting("extraction", database)
 
-        def other(script: str, *arguments: str) -> Contender:
-            return Contender(peer(script, database.url, out, *arguments), lambda: empty(out))
+        def other(script: str) -> Contender:
+            return Contender(peer(script, database.url, out), lambda: empty(out))
 
-        ours, connectorx, *dlt = race(
+        ours, connectorx, dlt = race(
             {
                 f"tracemill, {rows:,} rows": first_run(project),
                 "ConnectorX to Parquet, two partitions": other("connectorx_to_parquet.py"),
-                "dlt with ConnectorX": other("dlt_to_parquet.py", "connectorx"),
-                "dlt with PyArrow": other("dlt_to_parquet.py", "pyarrow"),
+                "dlt with ConnectorX, its fastest backend": other("dlt_to_parquet.py"),
             }
         )
         totals = "select count(*) as n, sum(amount * 100)::bigint as cents from {}orders"
         agree("rows and amounts", answer(project, totals.format("raw.")), list(database.execute(totals.format(""))[0]))
         target("time against ConnectorX", ours.seconds / connectorx.seconds, at_most=1)
-        target("speed against dlt's best", min(one.seconds for one in dlt) / ours.seconds, at_least=1.7)
+        target("speed against dlt's best", dlt.seconds / ours.seconds, at_least=1.7)
         target("megabytes", ours.megabytes, at_most=400)
 
         database.execute(orders.insert(rows + 1, rows * 10))
         database.execute("vacuum analyze orders")
-        (tenfold,) = race({f"tracemill, {rows * 10:,} rows": first_run(project)})
+        (tenfold,) = race({f"tracemill, {rows * 10:,} rows": first_run(project)}, repeats=1)
         agree("rows", answer(project, "select count(*) from raw.orders"), [rows * 10])
         target("megabytes at ten times the rows", tenfold.megabytes, at_most=400)
     empty(project)

@@ -22,6 +22,7 @@ _QUERY_FILE_BYTES = "32MB"
 _SMALL_FILE_ROWS = 25_000
 _COMPACTED_ROWS = 100_000
 _SMALL_FILES_TOLERATED = 16
+_PARQUET = {"store_schema": False, "store_decimal_as_integer": True, "write_batch_size": 16_384}
 
 
 @dataclass(frozen=True)
@@ -93,7 +94,7 @@ class StagedTable:
             chunk = chunk.rename_columns(self._columns.admit(chunk.schema))
             path = self._folder / f"{self._next_name()}.parquet"
         if chunk.num_rows:
-            pq.write_table(chunk, path, use_dictionary=_repetitive(chunk), store_schema=False)
+            pq.write_table(chunk, path, use_dictionary=_repetitive(chunk), **_PARQUET)
             file = parquet.inspect(path, self._found_by)
             with self._lock:
                 self._note([file], chunk.schema)

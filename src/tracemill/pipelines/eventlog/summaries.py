@@ -3,7 +3,7 @@
 from tracemill import duck
 from tracemill.pipelines.eventlog.cases import CASE_COLUMNS
 
-# Collecting a list for each of a million cases takes longer than all the rest. So cases are grouped by a sum of
+# DuckDB is slow to collect an ordered list for each of a million cases. So cases are grouped by a sum of
 # 64-bit hashes of their steps, and a list is made for one case of each variant.
 PREPARE = """
     create temp table _cases as
