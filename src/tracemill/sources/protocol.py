@@ -16,6 +16,7 @@ from tracemill.sources.conditions import Condition
 
 FILE_COLUMN = "_file"
 ROW_COLUMN = "_row"
+PROBLEM_COLUMN = "_problem"
 
 
 @dataclass(frozen=True)
@@ -70,6 +71,9 @@ class FileFormat:
     sheet: str | None = None
     timezone: str = "UTC"
     date_order: DateOrder | None = None
+    lenient: bool = False
+    """A row that cannot be read arrives with NULL cells and a reason in `_problem`, which never quotes the row.
+    Nothing is written to disk, so `types` does not apply, and chunks may differ in their columns."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -92,7 +96,7 @@ class Sink(Protocol):
         """An estimate for the progress bar, from a source that has one at no cost."""
 
     def write(self, chunk: pa.Table) -> None:
-        """At most `chunk_rows` rows. All chunks of one read have one schema."""
+        """At most `chunk_rows` rows. All chunks of one read have one schema, unless the read is lenient."""
 
     def warn(self, message: str) -> None: ...
 
