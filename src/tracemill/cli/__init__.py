@@ -9,19 +9,19 @@ from typing import Annotated
 
 import typer
 
-from tracemill.cli import inspecting, running, starting
+from tracemill.cli import desktop, inspecting, running, starting
 from tracemill.errors import TracemillError
 from tracemill.secrets import redact
 
 app = typer.Typer(
-    help="Process data from databases and files, as tables and process maps.",
+    help="Process data from databases, files and desktops, as tables and process maps.",
     no_args_is_help=True,
     add_completion=False,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for module in (starting, running, inspecting):
+for module in (starting, running, inspecting, desktop):
     app.add_typer(module.commands)
 
 

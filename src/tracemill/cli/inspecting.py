@@ -20,7 +20,7 @@ class Format(StrEnum):
 @commands.command()
 def status() -> None:
     """Show how fresh each pipeline is."""
-    from tracemill.cli.display import age, print_table
+    from tracemill.cli.display import age, print_table, printable
 
     with opened() as project:
         found = project.status()
@@ -41,6 +41,8 @@ def status() -> None:
     for one in found:
         if one.outdated:
             print(f"{one.pipeline} is out of date: {one.outdated}.")
+        for note in one.notes:
+            print(f"{one.pipeline} {printable(note)}")
         if one.last_run and one.last_run.error:
             print(f"{one.pipeline} {one.last_run.status}: {one.last_run.error}")
         for warning in one.last_run.warnings if one.last_run else ():

@@ -14,6 +14,7 @@ from tracemill.sources.protocol import Source
 from tracemill.sources.settings import SourceSettings
 from tracemill.store.run import Run
 from tracemill.store.snapshot import Snapshot
+from tracemill.store.tombstones import Tombstones
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,6 +27,7 @@ class Surroundings:
     timezone: str
     date_order: DateOrder | None
     pseudonym_key: Callable[[], bytes]
+    tombstones: Callable[[str], Tombstones]
 
     @contextmanager
     def open_source(self, name: str, run: Run | None = None) -> Iterator[Source]:
@@ -72,6 +74,14 @@ class Pipeline(Settings):
     def outdated(self, name: str, around: Surroundings, published: Snapshot) -> str | None:
         """Why what is published no longer matches the settings or the inputs."""
         return None
+
+    def notes(self, name: str, published: Snapshot) -> list[str]:
+        """What else `status` should tell."""
+        return []
+
+    def privacy_answers(self, name: str, around: Surroundings, published: Snapshot) -> dict[str, str]:
+        """What it keeps about people, as questions answered."""
+        return {}
 
     @abstractmethod
     def run(self, run: Run, around: Surroundings) -> None: ...

@@ -1,12 +1,13 @@
 """The Python API. The command line does nothing that this cannot."""
 
+import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 from zoneinfo import ZoneInfo
 
 import pyarrow as pa
@@ -14,9 +15,11 @@ import pyarrow as pa
 from tracemill import duck
 from tracemill.errors import SettingsError, TracemillError, suggestion
 from tracemill.pipelines.protocol import Surroundings
+from tracemill.pipelines.taskmining.rules import AnyRule
+from tracemill.project.forgetting import forget
 from tracemill.project.runner import Runner
 from tracemill.project.settings import ProjectSettings
-from tracemill.project.settings_file import read_settings
+from tracemill.project.settings_file import parse_settings, read_settings
 from tracemill.project.status import PipelineStatus
 from tracemill.sources.protocol import TableLayout, TableSummary
 from tracemill.store.history import RunRecord
@@ -25,6 +28,11 @@ from tracemill.store.observer import Observer
 from tracemill.store.queries import tables_read
 from tracemill.store.run import RunOptions
 from tracemill.store.store import Cleaning, Store
+from tracemill.store.tombstones import Tombstones
+
+if TYPE_CHECKING:
+    from tracemill.pipelines.taskmining.preview import Preview
+    from tracemill.pipelines.taskmining.uploads import Events, Receipt
 
 SETTINGS_FILE = "tracemill.yaml"
 
@@ -43,6 +51,7 @@ class Project:
             timezone=settings.timezone,
             date_order=settings.date_order,
             pseudonym_key=lambda: pseudonym_key(self._store.catalog, self._store.folders),
+            tombstones=lambda pipeline: Tombstones(self._store.catalog, pipeline),
         )
 
     @classmethod
@@ -122,6 +131,7 @@ class Project:
                     tables={table: pin.rows for table, pin in publication.pins.items()} if publication else {},
                     last_run=next(iter(self._store.runs(name, 1)), None),
                     outdated=pipeline.outdated(name, self._around, published),
+                    notes=pipeline.notes(name, published),
                 )
             )
         return found
@@ -164,6 +174,36 @@ class Project:
         """The columns and keys of a source's tables."""
         with self._around.open_source(self._known_source(source)) as opened:
             return [opened.describe(table) for table in tables]
+
+    def append_events(self, pipeline: str, events: "Events") -> "Receipt":
+        """Puts desktop events, as dicts or an Arrow table, into the inbox for the pipeline's next run.
+
+        Returns once they would survive a crash, and never waits for a run. Privacy is applied first.
+        """
+        from tracemill.pipelines.taskmining.uploads import upload
+
+        return upload(events, pipeline, self.settings.task_mining(pipeline), self._around, self._store.inbox(pipeline))
+
+    def preview(self, pipeline: str, rule: Mapping[str, object] | str | None = None) -> "Preview":
+        """Tries the settings' rules on the latest desktop events, with one more if given as a dict or as YAML."""
+        from tracemill.pipelines.taskmining.preview import preview
+
+        text = rule if isinstance(rule, str) else json.dumps(rule, ensure_ascii=False, default=str)
+        tried = None if rule is None else parse_settings(text, AnyRule, "the rule").root
+        rules = self.settings.task_mining(pipeline)
+        return preview(pipeline, rules, tried, self.settings.timezone, self._store.snapshot())
+
+    def forget(self, pipeline: str, user: str, *, observer: Observer | None = None) -> int:
+        """Erases one person's desktop data for good, and returns how many events they had."""
+        return forget(pipeline, user, self.settings, self._store, self._around, observer or Observer())
+
+    def privacy(self) -> dict[str, dict[str, str]]:
+        """For each pipeline with personal data: what is kept, for how long and who sees it, as questions answered."""
+        published = self._store.snapshot()
+        found = {
+            name: one.privacy_answers(name, self._around, published) for name, one in self.settings.pipelines.items()
+        }
+        return {name: answers for name, answers in found.items() if answers}
 
     def close(self) -> None:
         if "_store" in vars(self):

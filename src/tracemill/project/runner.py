@@ -9,7 +9,8 @@ from tracemill.pipelines.protocol import Surroundings
 from tracemill.project.settings import ProjectSettings
 from tracemill.store.history import RunRecord
 from tracemill.store.observer import Observer
-from tracemill.store.run import RunOptions
+from tracemill.store.run import Run, RunOptions
+from tracemill.store.snapshot import Snapshot
 from tracemill.store.store import Store
 
 
@@ -42,9 +43,7 @@ class Runner:
             else:
                 own = replace(options, full=True) if pipeline.derived else options
                 try:
-                    records.append(
-                        self._store.run(name, partial(pipeline.run, around=self._around), own, self._observer)
-                    )
+                    records.append(self._store.run(name, partial(self._work, name), own, self._observer))
                 except TracemillError as error:
                     failures[name] = error
                     if isinstance(error, AlreadyRunningError):
@@ -58,11 +57,21 @@ class Runner:
             raise first
         return records
 
+    def _work(self, name: str, run: Run) -> None:
+        if self._holds_erased_data(name, run.published):
+            run.erase_history()
+        self._settings.pipelines[name].run(run, self._around)
+
+    def _holds_erased_data(self, name: str, published: Snapshot) -> bool:
+        """Whether something that it reads has erased its history since this pipeline last did."""
+        erased_by = {pipeline: publication.erased_by for pipeline, publication in published.publications.items()}
+        return any(erased_by.get(read, "") > erased_by.get(name, "") for read in self._settings.upstream(name))
+
     def _reason_to_skip(self, name: str, asked: bool, full: bool) -> str | None:
         published = self._store.snapshot()
         waiting_for = sorted(self._settings.upstream(name) - published.publications.keys())
         if waiting_for and not asked:
             return f"it also reads {waiting_for[0]}, which has not run yet"
-        if name not in published.publications or (asked and full):
+        if name not in published.publications or (asked and full) or self._holds_erased_data(name, published):
             return None
         return None if self._settings.pipelines[name].outdated(name, self._around, published) else "it is up to date"

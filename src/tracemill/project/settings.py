@@ -6,13 +6,14 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from tracemill.errors import suggestion
+from tracemill.errors import SettingsError, suggestion
 from tracemill.pipelines.eventlog.settings import EventLog
 from tracemill.pipelines.extract.settings import Extract
+from tracemill.pipelines.taskmining.settings import TaskMining
 from tracemill.settings import DateOrder, Misplaced, Settings, TableNames, Zone
 from tracemill.sources.settings import SourceSettings
 
-PipelineSettings = Annotated[Extract | EventLog, Field(discriminator="type")]
+PipelineSettings = Annotated[Extract | TaskMining | EventLog, Field(discriminator="type")]
 
 _TAKEN_IN_SQL = ("meta", "main", "memory", "temp", "system", "information_schema", "pg_catalog")
 
@@ -51,6 +52,12 @@ class ProjectSettings(Settings):
             circle = error.args[1]
             raise Misplaced(("pipelines", circle[0]), f"pipelines read each other: {' > '.join(circle)}") from None
         return self
+
+    def task_mining(self, name: str) -> TaskMining:
+        desktops = {known: one for known, one in self.pipelines.items() if isinstance(one, TaskMining)}
+        if name not in desktops:
+            raise SettingsError(f"There is no task-mining pipeline {name!r}. {suggestion(name, desktops)}")
+        return desktops[name]
 
     def upstream(self, name: str) -> set[str]:
         """The pipelines whose tables `name` reads."""

@@ -33,48 +33,56 @@ _EXPECTED = {
 
 
 def read_settings(file: Path, model: type[Model]) -> Model:
-    document = _parse(file)
-    try:
-        return model.model_validate(_plain(document, file, itertools.count()))
-    except ValidationError as invalid:
-        problems = dict.fromkeys(_explain(error, document, file) for error in _telling(invalid.errors()))
-        raise SettingsError(redact("\n".join(list(problems)[:_SHOWN_PROBLEMS]))) from None
-
-
-def _parse(file: Path) -> Any:
     try:
         if file.stat().st_size > MAX_BYTES:
             raise SettingsError(f"{file.name} is over {MAX_BYTES:,} bytes. Split the project.")
-        parser = YAML()
-        parser.max_depth = MAX_DEPTH
-        return parser.load(file.read_text(encoding="utf-8-sig")) or {}
+        text = file.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise SettingsError(f"{file.name}, line {line}: this is not UTF-8. Save the file as UTF-8.") from None
+    except OSError as error:
+        raise SettingsError(f"{file} cannot be read: {error.strerror}.") from None
+    return parse_settings(text, model, file.name)
+
+
+def parse_settings(text: str, model: type[Model], place: str) -> Model:
+    document = _parse(text, place)
+    try:
+        return model.model_validate(_plain(document, place, itertools.count()))
+    except ValidationError as invalid:
+        problems = dict.fromkeys(_explain(error, document, place) for error in _telling(invalid.errors()))
+        raise SettingsError(redact("\n".join(list(problems)[:_SHOWN_PROBLEMS]))) from None
+
+
+def _parse(text: str, place: str) -> Any:
+    parser = YAML()
+    parser.max_depth = MAX_DEPTH
+    try:
+        return parser.load(text) or {}
     except MaxDepthExceededError:
-        raise _too_deep(file) from None
+        raise _too_deep(place) from None
     except MarkedYAMLError as error:
         # Its own text would quote the line, or a repeated key's values, which may hold a password.
         problem = str(error.problem).partition(" with value ")[0]
-        raise SettingsError(f"{file.name}, line {error.problem_mark.line + 1}: {problem}. {_YAML_HINT}") from None
-    except (OSError, YAMLError, ValueError) as error:
-        raise SettingsError(f"{file} cannot be read: {error}") from None
+        raise SettingsError(f"{place}, line {error.problem_mark.line + 1}: {problem}. {_YAML_HINT}") from None
+    except (YAMLError, ValueError) as error:
+        raise SettingsError(f"{place} cannot be read: {error}") from None
 
 
-def _too_deep(file: Path) -> SettingsError:
-    return SettingsError(f"{file.name} nests more than {MAX_DEPTH} levels deep. Flatten it.")
+def _too_deep(place: str) -> SettingsError:
+    return SettingsError(f"{place} nests more than {MAX_DEPTH} levels deep. Flatten it.")
 
 
-def _plain(node: Any, file: Path, counter: Iterator[int], depth: int = 0) -> Any:
+def _plain(node: Any, place: str, counter: Iterator[int], depth: int = 0) -> Any:
     """Without ruamel's subclasses. Aliases are counted each time they are used."""
     if next(counter) > MAX_VALUES:
-        raise SettingsError(f"{file.name} expands to over {MAX_VALUES:,} values. Use fewer aliases.")
+        raise SettingsError(f"{place} expands to over {MAX_VALUES:,} values. Use fewer aliases.")
     if depth > MAX_DEPTH:
-        raise _too_deep(file)
+        raise _too_deep(place)
     if isinstance(node, dict):
-        return {str(key): _plain(value, file, counter, depth + 1) for key, value in node.items()}
+        return {str(key): _plain(value, place, counter, depth + 1) for key, value in node.items()}
     if isinstance(node, list):
-        return [_plain(value, file, counter, depth + 1) for value in node]
+        return [_plain(value, place, counter, depth + 1) for value in node]
     if isinstance(node, int) and (width := getattr(node, "_width", None)):
         return str(node).zfill(width)  # 007 is a name or a code, whose zeros count.
     return next((kind(node) for kind in (bool, int, float, str) if isinstance(node, kind)), node)
@@ -86,7 +94,7 @@ def _telling(errors: list[ErrorDetails]) -> list[ErrorDetails]:
     return own or [error for error in errors if error["type"] != "too_short"] or errors
 
 
-def _explain(error: ErrorDetails, document: Any, file: Path) -> str:
+def _explain(error: ErrorDetails, document: Any, place: str) -> str:
     kind, location, context = error["type"], list(error["loc"]), error.get("ctx", {})
     if isinstance(context.get("error"), Misplaced):
         location += context["error"].keys
@@ -107,7 +115,7 @@ def _explain(error: ErrorDetails, document: Any, file: Path) -> str:
         problem += "" if isinstance(error["input"], dict | list) else f", not {error['input']!r}"
     line, path = _locate(document, location)
     sentence = problem if problem.endswith((".", "?", "^")) else f"{problem}."
-    return ": ".join(filter(None, (f"{file.name}, line {line}", path, sentence)))
+    return ": ".join(filter(None, (f"{place}, line {line}", path, sentence)))
 
 
 def _locate(node: Any, location: Keys) -> tuple[int, str]:

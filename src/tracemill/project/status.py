@@ -18,3 +18,5 @@ class PipelineStatus:
     """Whatever became of it. It may still be running."""
     outdated: str | None
     """Why what is published no longer matches the settings or the inputs."""
+    notes: list[str]
+    """Such as the rows that were set aside."""

@@ -74,8 +74,24 @@ publications = sa.Table(
     sa.Column("published_at", Instant, nullable=False),
     sa.Column("replaced_at", Instant),
     sa.Column("restorable", sa.Boolean, nullable=False),
+    sa.Column("erased_by", sa.Text, nullable=False),
     sa.Column("pins", sa.JSON, nullable=False),
     sa.Column("state", sa.JSON, nullable=False),
+)
+
+consumed_uploads = sa.Table(
+    "consumed_uploads",
+    metadata,
+    sa.Column("pipeline", sa.Text, primary_key=True),
+    sa.Column("file", sa.Text, primary_key=True),
+    sa.Column("run_id", sa.Text, nullable=False),
+)
+
+tombstones = sa.Table(
+    "tombstones",
+    metadata,
+    sa.Column("pipeline", sa.Text, primary_key=True),
+    sa.Column("hash", sa.Text, primary_key=True),
 )
 
 facts = sa.Table(

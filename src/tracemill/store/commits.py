@@ -21,19 +21,20 @@ _ATTEMPTS = 5
 
 def commit(lease: Lease, delta: DeltaFolder, staged: StagedTable, pin: Pin | None) -> Pin:
     """Makes `staged` a version of its table, and returns the pin that would publish it."""
-    if pin and staged.base and not staged.changed and staged.kept == staged.base.files:
+    if pin and staged.base and not staged.changed and staged.files == staged.base.files:
         return replace(pin, key=staged.key)
     lease.verify()
-    added = delta.adopt(staged.added)
+    published = {file.path for file in staged.base.files} if staged.base else set()
+    kept = published & {file.path for file in staged.files}
+    added = delta.adopt([file for file in staged.files if file.path not in kept])
 
     def on(head: int | None) -> int:
         base = staged.base
         # With a widened column every file was rewritten, and only an overwrite can change its type.
-        if head is None or pin is None or base is None or not staged.kept:
+        if head is None or pin is None or base is None or not kept:
             return delta.overwrite(head, staged.schema, added)
         if head != pin.version:
             head = delta.restore(head, pin.version)
-        kept = {file.path for file in staged.kept}
         return delta.amend(head, staged.schema, added, [file for file in base.files if file.path not in kept])
 
     changed_by = pin.changed_by if pin and not staged.changed else lease.token

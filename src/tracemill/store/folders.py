@@ -26,6 +26,10 @@ class Folders:
     def staging(self) -> Path:
         return self.root / "staging"
 
+    @property
+    def inbox(self) -> Path:
+        return self.root / "inbox"
+
     def table(self, pipeline: str, table: str) -> DeltaFolder:
         return DeltaFolder(self.tables / pipeline / table)
 

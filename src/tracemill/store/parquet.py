@@ -23,6 +23,25 @@ class DataFile:
     """The least and greatest value, for the columns that a delta finds files by."""
 
 
+def write(rows: pa.Table, path: Path) -> None:
+    # Building a dictionary for distinct values, only to give it up, is slow.
+    sample = rows.slice(0, 2000)
+    repetitive = [
+        column.name
+        for column in rows.schema
+        if pa.types.is_dictionary(column.type)
+        or (not column.type.num_fields and len(sample[column.name].unique()) < 0.8 * sample.num_rows)
+    ]
+    pq.write_table(
+        rows,
+        path,
+        use_dictionary=repetitive,
+        store_schema=False,
+        store_decimal_as_integer=True,
+        write_batch_size=16_384,
+    )
+
+
 def inspect(path: Path, bounded: Sequence[str]) -> DataFile:
     """Reads the footer, which also shows that the file was written to its end."""
     footer = pq.read_metadata(path)

@@ -12,6 +12,7 @@ from tracemill.store import commits, history, publications
 from tracemill.store.catalog import Catalog, now
 from tracemill.store.folders import Folders
 from tracemill.store.history import RunRecord
+from tracemill.store.inbox import Inbox
 from tracemill.store.lease import Lease
 from tracemill.store.observer import Observer
 from tracemill.store.publications import Pin
@@ -71,13 +72,16 @@ class Execution:
 
     def _stage_and_publish(self, work: Callable[[Run], None], snapshot: Callable[[], Snapshot]) -> RunRecord:
         catalog, lease, step = self._catalog, self._lease, self._stopwatch.step
+        inbox = Inbox(catalog, self._folders, lease.pipeline)
         with lease.fenced() as connection:
             history.begin(connection, self._record)
         with step("recover"):
             recover(catalog, self._folders, lease)
         with step("stage"):
             self._scratch.mkdir(parents=True)
-            run = self._run = Run(lease, snapshot(), self._scratch, self._options, self._observer, self._stopwatch)
+            run = self._run = Run(
+                lease, snapshot(), inbox, self._scratch, self._options, self._observer, self._stopwatch
+            )
             work(run)
         with step("check"):
             for table in run.tables.values():
@@ -90,7 +94,8 @@ class Execution:
         )
         with lease.fenced() as connection:
             lease.refuse_if_cancelled(connection)
-            publications.publish(connection, lease.pipeline, run.id, pins, run.state)
+            publications.publish(connection, lease.pipeline, run.id, pins, run.state, erased_by=run.erased_by)
+            inbox.mark_consumed(connection, run.uploads_taken, run.id)
             publications.expire(connection, lease.pipeline)
             history.end(connection, record)
             lease.release(connection)

@@ -36,6 +36,8 @@ class Publication:
     replaced_at: datetime | None
     restorable: bool
     """False once it was rolled back, or a compacted copy took its place."""
+    erased_by: str
+    """The last run that erased all publications before it, or empty. Run ids sort by time."""
     pins: dict[str, Pin]
     state: State
 
@@ -50,15 +52,33 @@ def kept_pins(connection: sa.Connection, pipeline: str) -> list[tuple[str, dict[
     return [(token, _pins(pins)) for token, pins in connection.execute(query.order_by(publications.c.id))]
 
 
-def publish(connection: sa.Connection, pipeline: str, run_id: str, pins: dict[str, Pin], state: State) -> None:
+def publish(
+    connection: sa.Connection, pipeline: str, run_id: str, pins: dict[str, Pin], state: State, *, erased_by: str
+) -> None:
+    if erased_by == run_id:
+        erase(connection, pipeline)
     _retire(connection, pipeline, restorable=True)
-    _insert(connection, pipeline, pins, run_id=run_id, token=run_id, state=state, published_at=now())
+    _insert(
+        connection, pipeline, pins, run_id=run_id, token=run_id, state=state, published_at=now(), erased_by=erased_by
+    )
+
+
+def erase(connection: sa.Connection, pipeline: str, *, keep_current: bool = False) -> None:
+    """The next sweep deletes their files, even from under a query."""
+    chosen = publications.c.replaced_at.is_not(None) if keep_current else sa.true()
+    connection.execute(publications.delete().where(publications.c.pipeline == pipeline, chosen))
+
+
+def undoable_runs(connection: sa.Connection, pipeline: str) -> list[str]:
+    """Those that a rollback can still take back."""
+    query = sa.select(publications.c.run_id).where(publications.c.pipeline == pipeline, publications.c.restorable)
+    return list(connection.scalars(query.order_by(publications.c.id)))[1:]
 
 
 def publish_compacted(connection: sa.Connection, original: Publication, token: str, pins: dict[str, Pin]) -> None:
     """The original is kept for queries under way, but is no step of a rollback."""
     _retire(connection, original.pipeline, restorable=False)
-    same = {"run_id": original.run_id, "state": original.state, "published_at": original.published_at}
+    same = {name: getattr(original, name) for name in ("run_id", "state", "published_at", "erased_by")}
     _insert(connection, original.pipeline, pins, token=token, **same)
 
 

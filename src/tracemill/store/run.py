@@ -14,6 +14,7 @@ from pathlib import Path
 from tracemill import duck
 from tracemill.secrets import redact
 from tracemill.store.delta import TableVersion
+from tracemill.store.inbox import Inbox
 from tracemill.store.lease import Lease
 from tracemill.store.observer import Observer
 from tracemill.store.publications import State
@@ -54,6 +55,7 @@ class Run:
         self,
         lease: Lease,
         published: Snapshot,
+        inbox: Inbox,
         scratch: Path,
         options: RunOptions,
         observer: Observer,
@@ -70,10 +72,13 @@ class Run:
         last = published.publications.get(self.pipeline)
         self.state: State = copy.deepcopy(last.state) if last else {}
         """Cursors and the like. Changes are published with the tables, and rolled back with them."""
+        self.erased_by = last.erased_by if last else ""
+        self.uploads_taken: set[Path] = set()
         self.tables: dict[str, StagedTable] = {}
         self.warnings: list[str] = []
         self.rows_read: Counter[str] = Counter()
         self._lease = lease
+        self._inbox = inbox
         self._observer = observer
         self._stopwatch = stopwatch
         self._resources = ExitStack()
@@ -108,6 +113,16 @@ class Run:
         """Rows that only this run needs."""
         return StagedTable(self.db, f"{self.pipeline}.{name}", self.scratch / f"{name}_scratch", self.id, base=None)
 
+    def take_uploads(self) -> list[Path]:
+        """The Parquet files that have come into the inbox since the last call. Publishing marks them consumed."""
+        uploads = [file for file in self._inbox.pending() if file not in self.uploads_taken]
+        self.uploads_taken.update(uploads)
+        return uploads
+
+    def erase_history(self) -> None:
+        """Publishing will delete every earlier version, and the event logs that read them will do likewise."""
+        self.erased_by = self.id
+
     def step(self, name: str) -> AbstractContextManager[None]:
         self.raise_if_stopped()
         return self._stopwatch.step(name)
@@ -118,8 +133,14 @@ class Run:
             self.rows_read[table] += rows
             self._observer.progress(self.pipeline, table, self.rows_read[table], expected)
 
-    def warn(self, message: str) -> None:
-        self.warnings.append(redact(message))
+    def report(self, table: str, rows: int, expected: int | None = None) -> None:
+        """Progress in work other than reading."""
+        self._observer.progress(self.pipeline, table, rows, expected)
+
+    def warn(self, message: str, *, keep: bool = True) -> None:
+        """A message that may name a person is shown, but not kept with the run."""
+        if keep:
+            self.warnings.append(redact(message))
         self._observer.warning(self.pipeline, redact(message))
 
     def raise_if_stopped(self) -> None:

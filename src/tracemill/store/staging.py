@@ -5,6 +5,7 @@ import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -22,7 +23,6 @@ _QUERY_FILE_BYTES = "32MB"
 _SMALL_FILE_ROWS = 25_000
 _COMPACTED_ROWS = 100_000
 _SMALL_FILES_TOLERATED = 16
-_PARQUET = {"store_schema": False, "store_decimal_as_integer": True, "write_batch_size": 16_384}
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,12 @@ class Matching:
 
     columns: Sequence[str]
     values: str
+
+
+class _Settled(NamedTuple):
+    files: list[DataFile]
+    rows_written: int
+    changed: bool
 
 
 class StagedTable:
@@ -54,6 +60,7 @@ class StagedTable:
         self.added: list[DataFile] = []
         self.rows_written = 0
         self.changed = base is None
+        self._settled = _Settled(list(self.kept), 0, self.changed)
         self._db = db
         self._folder = folder
         self._token = token
@@ -70,8 +77,12 @@ class StagedTable:
         return self._columns.schema
 
     @property
+    def files(self) -> list[DataFile]:
+        return [*self.kept, *self.added]
+
+    @property
     def rows(self) -> int:
-        return sum(file.rows for file in (*self.kept, *self.added))
+        return sum(file.rows for file in self.files)
 
     @property
     def new_rows(self) -> str:
@@ -81,12 +92,12 @@ class StagedTable:
     @property
     def old_rows(self) -> str:
         """What follows FROM to read the published rows that this table started from."""
-        return parquet.scan(self.base.files if self.base else [], self.schema)
+        return parquet.scan(self._settled.files, self.schema)
 
     @property
     def all_rows(self) -> str:
         """What follows FROM to read the table as it would be published now."""
-        return parquet.scan([*self.kept, *self.added], self.schema)
+        return parquet.scan(self.files, self.schema)
 
     def write(self, chunk: pa.Table) -> None:
         """Adds rows. Several threads may call it at once."""
@@ -94,22 +105,37 @@ class StagedTable:
             chunk = chunk.rename_columns(self._columns.admit(chunk.schema))
             path = self._folder / f"{self._next_name()}.parquet"
         if chunk.num_rows:
-            pq.write_table(chunk, path, use_dictionary=_repetitive(chunk), **_PARQUET)
-            file = parquet.inspect(path, self._found_by)
-            with self._lock:
-                self._note([file], chunk.schema)
-                self._count_new(chunk.num_rows)
+            parquet.write(chunk, path)
+            self._take(path, chunk.schema)
+
+    def adopt(self, file: Path) -> None:
+        """Adds the rows of a Parquet file in the run's scratch folder, whose names are spelled as the table's."""
+        schema = pq.read_schema(file)
+        with self._lock:
+            self._columns.admit(schema)
+            path = file.replace(self._folder / f"{self._next_name()}.parquet")
+        self._take(path, schema)
+
+    def matching(self, match: Matching) -> str:
+        """What follows FROM to read the published rows that match, from only the files that can hold any."""
+        rows = parquet.scan(self.candidates([match]), self.schema)
+        return f"(from {rows} old semi join ({match.values}) wanted on {same('old', 'wanted', match.columns)})"
+
+    def settle(self) -> None:
+        """Makes all rows so far count as published, so that a further delta can be applied on top."""
+        self.kept, self.added = self.files, []
+        self._settled = _Settled(list(self.kept), self.rows_written, self.changed)
 
     def write_query(self, query: str) -> None:
         """Adds the rows of a DuckDB query."""
-        self._count_new(self._copy(query))
+        self._count_new(self._copy(query, _QUERY_FILE_BYTES))
 
     def supersede(self, *outdated: Matching) -> None:
         """Drops the published rows that match any of `outdated`. Call it once, after writing the new rows.
 
         Only files that hold such rows are rewritten, and none if the new rows are the very same.
         """
-        candidates = self._candidates(outdated)
+        candidates = self.candidates(outdated)
         if not candidates:
             return
         scan = parquet.scan(candidates, self.schema, positions=True)
@@ -120,7 +146,9 @@ class StagedTable:
         )
         self._db.execute(f"create or replace temp table _outdated as {' union '.join(matches)}")
         counts = dict(self._db.sql("select file, count(*) from _outdated group by file order by file").fetchall())
-        if sum(counts.values()) == self.rows_written and self._all_new_rows_are_among(scan):
+        if sum(counts.values()) == self.rows_written - self._settled.rows_written and self._all_new_rows_are_among(
+            scan
+        ):
             self.discard_new_rows()
             return
         for index, count in counts.items():
@@ -136,8 +164,8 @@ class StagedTable:
 
     def discard_new_rows(self) -> None:
         """Their files stay until the run ends, so a query made from `new_rows` can still be written back."""
-        self._expected_rows -= self.rows_written
-        self.added, self.rows_written, self.changed = [], 0, self.base is None
+        self._expected_rows -= self.rows_written - self._settled.rows_written
+        self.added, self.rows_written, self.changed = [], self._settled.rows_written, self._settled.changed
 
     def check_key(self) -> None:
         """Call it before `supersede`, which leaves no published row with a new row's key."""
@@ -149,7 +177,8 @@ class StagedTable:
 
     def compact(self, tolerated: int = _SMALL_FILES_TOLERATED) -> None:
         """Joins small published files, in the order they were written, if there are more than `tolerated`."""
-        small = [file for file in self.kept if file.rows < _SMALL_FILE_ROWS]
+        published = {file.path for file in self.base.files} if self.base else set()
+        small = [file for file in self.kept if file.rows < _SMALL_FILE_ROWS and file.path in published]
         if len(small) > tolerated:
             ends = dict(zip((file.path for file in small), itertools.accumulate(f.rows for f in small), strict=True))
             for _, files in itertools.groupby(small, lambda file: ends[file.path] // _COMPACTED_ROWS):
@@ -158,7 +187,7 @@ class StagedTable:
     def finish(self) -> None:
         """Gives every file the table's final types, and checks that no row was lost or gained on the way."""
         schema = self.schema
-        for file in (*self.kept, *self.added):
+        for file in self.files:
             written_as = self._written_as.get(file.path) or (self.base and self.base.schema)
             if any(column.type != schema.field(column.name).type for column in written_as or ()):
                 self._rewrite([file])
@@ -167,7 +196,7 @@ class StagedTable:
         if self.rows != self._expected_rows:
             raise StoreError(f"{self.name} should have {self._expected_rows:,} rows, but its files hold {self.rows:,}.")
 
-    def _candidates(self, outdated: Sequence[Matching]) -> list[DataFile]:
+    def candidates(self, outdated: Sequence[Matching]) -> list[DataFile]:
         """The published files whose bounds do not rule a match out."""
         found: set[int] = set()
         for match in outdated:
@@ -196,7 +225,8 @@ class StagedTable:
         self.added = [file for file in self.added if file.path not in paths]
         self._copy(f"select * from {parquet.scan(files, self.schema)}")
 
-    def _copy(self, query: str) -> int:
+    def _copy(self, query: str, file_bytes: str = "1TB") -> int:
+        """By default into one file: rows that were written together, such as a session's, stay together."""
         result = self._db.sql(query)
         schema = pa.schema(zip(result.columns, map(stored_as, result.types), strict=True))
         names = self._columns.admit(schema)
@@ -205,12 +235,18 @@ class StagedTable:
             for column, name in zip(schema, names, strict=True)
         )
         stem = self._next_name()
-        options = f"format parquet, file_size_bytes '{_QUERY_FILE_BYTES}', filename_pattern '{stem}-{{i}}'"
+        options = f"format parquet, file_size_bytes '{file_bytes}', filename_pattern '{stem}-{{i}}'"
         copy = f"copy (select {columns} from ({query})) to {duck.text(self._folder / stem)} ({options})"
         ((rows,),) = self._db.execute(copy).fetchall()
         files = [parquet.inspect(path, self._found_by) for path in sorted((self._folder / stem).glob("*.parquet"))]
         self._note([file for file in files if file.rows], pa.schema(zip(names, schema.types, strict=True)))
         return int(rows)
+
+    def _take(self, path: Path, schema: pa.Schema) -> None:
+        file = parquet.inspect(path, self._found_by)
+        with self._lock:
+            self._note([file], schema)
+            self._count_new(file.rows)
 
     def _note(self, files: list[DataFile], schema: pa.Schema) -> None:
         self.added += files
@@ -228,10 +264,3 @@ class StagedTable:
 def same(left: str, right: str, columns: Sequence[str]) -> str:
     """A join condition under which NULL equals NULL."""
     return " and ".join(f"{duck.name(left, c)} is not distinct from {duck.name(right, c)}" for c in columns)
-
-
-def _repetitive(chunk: pa.Table) -> list[str]:
-    """The columns worth a dictionary. Building one for distinct values, only to give it up, is half of a write."""
-    sample = chunk.slice(0, 2000)
-    flat = (name for name, kind in zip(sample.column_names, sample.schema.types, strict=True) if not kind.num_fields)
-    return [name for name in flat if len(sample[name].unique()) < 0.8 * sample.num_rows]

@@ -12,6 +12,7 @@ from tracemill.store import commits, history, publications
 from tracemill.store.catalog import Catalog
 from tracemill.store.folders import Folders
 from tracemill.store.history import RunRecord
+from tracemill.store.inbox import Inbox
 from tracemill.store.lease import STALE_AFTER, Holder, Lease, Purpose, holders, request_cancel
 from tracemill.store.observer import Observer
 from tracemill.store.protocol import Execution, recover
@@ -53,6 +54,9 @@ class Store:
         with self.catalog.reading() as connection:
             return Snapshot(self.folders, connection, self._memory_limit, with_meta=with_meta)
 
+    def inbox(self, pipeline: str) -> Inbox:
+        return Inbox(self.catalog, self.folders, pipeline)
+
     def runs(self, pipeline: str | None = None, limit: int | None = None) -> list[RunRecord]:
         with self.catalog.reading() as connection:
             return history.latest(connection, pipeline, limit)
@@ -85,8 +89,10 @@ class Store:
                 restored = publications.step_back(connection, pipeline)
                 if withdrawn is None or restored is None:
                     raise TracemillError(
-                        f"{pipeline} has no earlier run to go back to. The last {publications.KEPT_RUNS} are kept."
+                        f"{pipeline} has no earlier run to go back to. "
+                        f"The last {publications.KEPT_RUNS} are kept, and none from before an erasure."
                     )
+                self.inbox(pipeline).unmark(connection, withdrawn.run_id)
                 history.mark_rolled_back(connection, withdrawn.run_id)
             commits.restore_heads(self.catalog, self.folders, lease)
             return restored
@@ -101,6 +107,13 @@ class Store:
                 publications.expire(connection, pipeline)
             sweep_tables(self.catalog, self.folders, lease)
             return Cleaning(pipeline, before, self._file_count(pipeline), size - self._size(pipeline))
+
+    def erase(self, pipeline: str, *, keep_current: bool) -> None:
+        """Deletes the pipeline's versions from the disk now."""
+        with self._maintaining(pipeline, "clean") as lease:
+            with lease.fenced() as connection:
+                publications.erase(connection, pipeline, keep_current=keep_current)
+            sweep_tables(self.catalog, self.folders, lease)
 
     @contextmanager
     def _maintaining(self, pipeline: str, purpose: Purpose) -> Iterator[Lease]:

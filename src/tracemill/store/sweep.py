@@ -13,6 +13,7 @@ from tracemill.store import publications
 from tracemill.store.catalog import Catalog
 from tracemill.store.delta import DeltaFolder
 from tracemill.store.folders import Folders
+from tracemill.store.inbox import Inbox
 from tracemill.store.lease import Lease, holders
 from tracemill.store.publications import Pin
 
@@ -33,6 +34,7 @@ def sweep_tables(catalog: Catalog, folders: Folders, lease: Lease) -> None:
         if _taken_by_another(connection, lease):
             return
         kept = publications.kept_pins(connection, lease.pipeline)
+    Inbox(catalog, folders, lease.pipeline).sweep()
     tokens = {token for token, _ in kept}
     for delta, files in found:
         pins = _pins_of(delta, kept)

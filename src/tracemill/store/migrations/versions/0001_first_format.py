@@ -1,4 +1,4 @@
-"""Runs, leases, publications and facts."""
+"""Runs, leases, publications, uploads, tombstones and facts."""
 
 from typing import Any
 
@@ -34,13 +34,19 @@ def upgrade() -> None:
         "publications",
         sa.Column("id", sa.Integer, primary_key=True),
         sa.Column("pipeline", sa.Text, nullable=False, index=True),
-        *_required(sa.Text(), "run_id", "token"),
+        *_required(sa.Text(), "run_id", "token", "erased_by"),
         *_required(sa.DateTime(), "published_at"),
         *_required(sa.Boolean(), "restorable"),
         *_required(sa.JSON(), "pins", "state"),
         sa.Column("replaced_at", sa.DateTime),
     )
-    op.create_table("facts", sa.Column("name", sa.Text, primary_key=True), *_required(sa.Text(), "value"))
+    op.create_table("consumed_uploads", *_key("pipeline", "file"), *_required(sa.Text(), "run_id"))
+    op.create_table("tombstones", *_key("pipeline", "hash"))
+    op.create_table("facts", *_key("name"), *_required(sa.Text(), "value"))
+
+
+def _key(*names: str) -> list[sa.Column[str]]:
+    return [sa.Column(name, sa.Text, primary_key=True) for name in names]
 
 
 def _required(kind: sa.types.TypeEngine[Any], *names: str) -> list[sa.Column[Any]]:

@@ -1,0 +1,128 @@
+"""Conditions on events, from their YAML to SQL."""
+
+from dataclasses import dataclass
+from functools import cache
+from typing import Annotated, Any
+
+import duckdb
+from pydantic import PlainSerializer, PlainValidator, WithJsonSchema
+
+from tracemill import duck
+from tracemill.errors import suggestion
+from tracemill.pipelines.taskmining.columns import event_type, known_column
+from tracemill.settings import Misplaced, listed
+
+_OPERATORS = ("equals", "contains", "starts_with", "ends_with", "matches", "is_empty", "gt", "lt")
+_MAX_PATTERN_CHARACTERS = 2000
+
+# Recorders that read the address bar give no scheme.
+_HOST = r"^\s*(?:(?i:https?|ftp)://(?:[^/?#]*@)?([^/?#:\s]+)|((?:[\w-]+\.)+[A-Za-z]+)(?::\d+)?(?:[/?#]|$))"
+DOMAIN_NAME = f"nullif(lower(regexp_replace(regexp_extract(URL, '{_HOST}'), '{_HOST}', '\\1\\2')), '')"
+
+
+@dataclass(frozen=True)
+class Predicate:
+    sql: str
+    """Never NULL."""
+    columns: frozenset[str]
+    written: Any
+
+
+def _condition(written: object) -> Predicate:
+    if not isinstance(written, dict) or not written:
+        raise ValueError("write a condition as columns with values, such as {ProcessName: excel}")
+    parts = []
+    for key, value in written.items():
+        try:
+            parts.append(_combined(key, value) if key in ("any", "all", "not") else _test(known_column(key), value))
+        except ValueError as problem:
+            raise Misplaced((key, *getattr(problem, "keys", ())), str(problem)) from None
+    return _joined("and", parts, written)
+
+
+Condition = Annotated[
+    Predicate,
+    PlainValidator(_condition),
+    PlainSerializer(lambda predicate: predicate.written),
+    WithJsonSchema({"type": "object"}),
+]
+
+
+def _joined(operator: str, parts: list[Predicate], written: object) -> Predicate:
+    if not parts:
+        raise ValueError("the list is empty")
+    columns = frozenset(column for part in parts for column in part.columns)
+    return Predicate(f"({f' {operator} '.join(part.sql for part in parts)})", columns, written)
+
+
+def _combined(word: str, value: object) -> Predicate:
+    # `any: {a: 1, b: 2}` reads as a choice between the two.
+    items = [{key: test} for key, test in value.items()] if word == "any" and isinstance(value, dict) else listed(value)
+    joined = _joined("and" if word == "all" else "or", [_condition(item) for item in items], value)
+    return Predicate(f"(not {joined.sql})", joined.columns, value) if word == "not" else joined
+
+
+def _test(column: str, test: object) -> Predicate:
+    parts = []
+    for operator, operands in (test if isinstance(test, dict) else {"equals": test}).items():
+        if operator not in _OPERATORS:
+            raise ValueError(f"unknown test {operator!r}. {suggestion(operator, _OPERATORS)}")
+        tests = [Predicate(_sql(column, operator, one), frozenset([column]), one) for one in listed(operands)]
+        parts.append(_joined("or", tests, operands))
+    return _joined("and", parts, test)
+
+
+def _sql(column: str, operator: str, operand: object) -> str:
+    if isinstance(operand, dict | list):
+        raise ValueError(f"{operator} takes a value, or a list of values")
+    cell = f"coalesce({duck.name(column)}::varchar, '')"
+    text = "" if operand is None else str(operand)
+    if operator == "is_empty":
+        if not isinstance(operand, bool):
+            raise ValueError("is_empty takes true or false")
+        return f"{cell} {'=' if operand else '<>'} ''"
+    if operator == "matches":
+        return f"regexp_matches({cell}, {duck.text(checked_pattern(text))}, 'i')"
+    if operator in ("gt", "lt"):
+        return _compared(column, ">" if operator == "gt" else "<", operand)
+    if operator != "equals":
+        return f"{operator}(lower({cell}), lower({duck.text(text)}))"
+    if column == "ProcessName":
+        name = duck.text(text[:-4] if text.lower().endswith(".exe") else text)
+        return f"lower({cell}) in (lower({name}), lower({name}) || '.exe')"
+    return f"lower({cell}) = lower({duck.text(event_type(text) if column == 'EventType' else text)})"
+
+
+def _compared(column: str, sign: str, operand: object) -> str:
+    kind = {"TimestampUTC": "timestamptz", "TimestampLocal": "timestamp"}.get(column, "double")
+    bound = f"try_cast({duck.text(str(operand))} as {kind})"
+    if duck.value(_checker().cursor(), f"select {bound} is null"):
+        raise ValueError(f"{operand!r} is not a {'number' if kind == 'double' else 'time'}")
+    return f"coalesce(try_cast({duck.name(column)} as {kind}) {sign} {bound}, false)"
+
+
+@cache
+def _checker() -> duck.Connection:
+    return duck.connect()
+
+
+def checked_pattern(pattern: str) -> str:
+    """RE2 takes time in proportion to the text, whatever the pattern, so none can hang a run."""
+    if len(pattern) > _MAX_PATTERN_CHARACTERS:
+        raise ValueError(f"a pattern may have {_MAX_PATTERN_CHARACTERS:,} characters")
+    try:
+        _checker().cursor().execute(f"select regexp_matches('', {duck.text(pattern)}, 'i')")
+    except duckdb.Error as error:
+        reason = str(error).splitlines()[0].partition("Error: ")[2]
+        raise ValueError(
+            f"{pattern!r} is not a valid pattern: {reason}. Patterns are RE2, with no lookaround or backreference"
+        ) from None
+    return pattern
+
+
+def has_group(pattern: str) -> bool:
+    try:
+        _checker().cursor().execute(f"select regexp_extract('', {duck.text(f'(?:{pattern})|')}, ['first'])").fetchall()
+    except duckdb.Error:
+        return False
+    return True

@@ -1,0 +1,119 @@
+"""What happens to an event before it is stored."""
+
+import hashlib
+import re
+from collections.abc import Callable, Iterable
+from functools import cache, lru_cache
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tracemill import duck
+from tracemill.pipelines.taskmining.columns import CONTENT, PERSONAL
+from tracemill.pipelines.taskmining.settings import Privacy
+from tracemill.sources.pseudonyms import pseudonym, pseudonymize
+
+MASK = "***"
+_EMAIL = r"[\pL\pN._%+'-]+(?:@|%40)[\pL\pN-]+(?:\.[\pL\pN-]+)*\.\pL{2,}"
+# Unbroken runs of 13 to 15 digits are mostly document numbers, which analysts need.
+_CARD = r"\b(?:\d{4}(?:[ -]\d{4}){3}(?:[ -]\d{3}\b)?|\d{4}[ -]\d{6}[ -]\d{4,5}|\d{16}|3\d{13,14}|[4-6]\d{18})\b"
+_SOCIAL_SECURITY = r"\b\d{3}-\d\d-\d{4}\b"
+_SENSITIVE = f"{_EMAIL}|{_CARD}|{_SOCIAL_SECURITY}"
+_LOGON_IN_URL = r"://[^/?#\s]*@"
+_IDS = ("Id", "SessionId")
+_NEVER_MASKED = (*PERSONAL, *_IDS, "EventType", "TimestampLocal")
+
+
+def person(key: bytes, name: str) -> str:
+    """The pseudonym of an account. Letter case does not count, as in Windows."""
+    return pseudonym(key, pc.utf8_lower(name.strip()).as_py())
+
+
+def tombstone(person: str) -> str:
+    return hashlib.sha256(person.encode()).hexdigest()
+
+
+def buried(people: Iterable[str | None], tombstones: set[str]) -> list[str]:
+    return [one for one in people if one and tombstone(one) in tombstones] if tombstones else []
+
+
+def without_buried(events: pa.Table, tombstones: set[str]) -> pa.Table:
+    for column in {"UserId", "SystemUser"}.intersection(events.column_names):
+        if people := buried(events[column].unique().to_pylist(), tombstones):
+            events = events.filter(pc.invert(pc.is_in(events[column], pa.array(people))))
+    return events
+
+
+def protect(db: duck.Connection, events: pa.Table, privacy: Privacy, key: bytes) -> pa.Table:
+    """Drops content, masks text and hashes people."""
+    kept = [name for name in events.column_names if privacy.keep_text or name not in CONTENT]
+    columns = {name: events[name].combine_chunks() for name in kept}
+    personal = [name for name in PERSONAL if name in columns]
+    columns |= {name: pc.utf8_lower(columns[name]) for name in personal}
+    texts = [name for name in kept if columns[name].type == pa.string() and name not in _NEVER_MASKED]
+    columns |= {name: _masked(columns[name], privacy) for name in texts}
+    ids = [name for name in _IDS if name in columns]
+    for index, name in enumerate(personal):
+        if not any(columns[name].equals(columns[earlier]) for earlier in personal[:index]):
+            found = _holding_name(db, pa.table(columns), name, texts, ids)
+            for column in found.column_names:
+                # An id must stay distinct from other people's.
+                mask = (lambda word: pseudonym(key, word)[:8]) if column in ids else (lambda _: MASK)
+                columns[column] = _without_name(columns[column], columns[name], found[column].combine_chunks(), mask)
+    return pseudonymize(pa.table(columns), personal, key)
+
+
+def mask_sensitive(text: str) -> str:
+    return str(pc.replace_substring_regex(text, _SENSITIVE, MASK).as_py())
+
+
+def _masked(cells: pa.Array, privacy: Privacy) -> pa.Array:
+    encoded = cells.dictionary_encode()
+    texts = encoded.dictionary
+    for redaction in privacy.redact:
+        literal = redaction.replacement.replace("\\", r"\\")
+        texts = pc.replace_substring_regex(texts, f"(?i){redaction.pattern}", literal)
+    # Matching is several times faster than replacing.
+    found = pc.match_substring_regex(texts, f"{_LOGON_IN_URL}|{_SENSITIVE}")
+    without_logons = pc.replace_substring_regex(texts.filter(found), _LOGON_IN_URL, "://")
+    texts = pc.replace_with_mask(texts, found, pc.replace_substring_regex(without_logons, _SENSITIVE, MASK))
+    return texts.take(encoded.indices)
+
+
+def _holding_name(db: duck.Connection, events: pa.Table, person: str, texts: list[str], ids: list[str]) -> pa.Table:
+    """For each column, the rows whose text holds their own `person`, whether or not as a whole word."""
+    names = events[person].combine_chunks().dictionary_encode()
+    short = pa.array([_short(name) for name in names.dictionary.to_pylist()], pa.string())
+    # An id is full of words like 7 and u1.
+    wordy = pc.if_else(pc.match_substring_regex(short, r"^(\d*|.{0,2})$"), None, short)
+    sought = events.append_column("__short", short.take(names.indices)).append_column(
+        "__wordy", wordy.take(names.indices)
+    )
+    tests = (
+        f"coalesce(contains(lower({duck.name(column)}), {'__wordy' if column in ids else '__short'}), false) "
+        f"as {duck.name(column)}"
+        for column in (*texts, *ids)
+    )
+    return db.from_arrow(sought).project(", ".join(tests)).to_arrow_table()
+
+
+def _without_name(cells: pa.Array, names: pa.Array, suspects: pa.Array, mask: Callable[[str], str]) -> pa.Array:
+    if not suspects.true_count:
+        return cells
+
+    @cache
+    def masked(text: str, name: str) -> str:
+        return _whole_word(name).sub(lambda found: mask(found[0].lower()), text)
+
+    changed = map(masked, cells.filter(suspects).to_pylist(), names.filter(suspects).to_pylist())
+    return pc.replace_with_mask(cells, suspects, pa.array(changed, pa.string()))
+
+
+def _short(name: str) -> str:
+    """`corp\\kim` and `kim@corp.example` show up as `kim`."""
+    return re.sub(r"^.*\\|@.*$", "", name) or name
+
+
+@lru_cache(50_000)
+def _whole_word(name: str) -> re.Pattern[str]:
+    return re.compile(rf"(?<![^\W_])(?:{re.escape(name)}|{re.escape(_short(name))})(?![^\W_])", re.IGNORECASE)

@@ -1,0 +1,108 @@
+"""One run: take in what is new, store it in sessions, derive the rest, and erase what must go."""
+
+from collections.abc import Iterable
+from datetime import timedelta
+
+from tracemill import duck
+from tracemill.pipelines.protocol import Surroundings
+from tracemill.pipelines.taskmining.admission import retention_limit
+from tracemill.pipelines.taskmining.arrivals import Arrivals
+from tracemill.pipelines.taskmining.derivation import Derivation
+from tracemill.pipelines.taskmining.privacy import buried, person, tombstone
+from tracemill.pipelines.taskmining.sessions import SessionStore
+from tracemill.pipelines.taskmining.settings import TaskMining
+from tracemill.pipelines.taskmining.tables import HISTORY, LIVE, SET_ASIDE, SET_ASIDE_SCHEMA
+from tracemill.store.run import Run
+from tracemill.store.staging import Matching
+
+
+class Processing:
+    def __init__(self, pipeline: TaskMining, run: Run, around: Surroundings) -> None:
+        self._pipeline = pipeline
+        self._run = run
+        self._around = around
+        # Like any rule, a new gap waits for a full run: sessions cut in two ways could not be joined.
+        self._stored_gap = timedelta(seconds=run.state.get("gap", pipeline.session_gap.total_seconds()))
+        self._gap = pipeline.session_gap if run.full else self._stored_gap
+        self._stored = SessionStore(run, self._gap, pipeline.session_timeout)
+        self._derivation = Derivation(pipeline, run, self._stored, around.timezone)
+        self._set_aside = run.amend(SET_ASIDE)
+        self._set_aside.write(SET_ASIDE_SCHEMA.empty_table())
+
+    def update(self, *, files: bool = True) -> None:
+        run = self._run
+        if self._gap != self._stored_gap:
+            self._stored.reopen("SessionDerived")
+        self._round("arrivals", files=files, everything=run.full)
+        if run.full:
+            with run.step("catch up"):
+                self._round("latecomers", files=files, everything=False)
+        with run.step("archive"):
+            self._stored.archive()
+        self._derivation.list_rules()
+
+    def forget(self, name: str) -> int:
+        """Returns how many stored events the person had."""
+        db, account = self._run.db, person(self._around.pseudonym_key(), name)
+        raw = " union all by name ".join(f"from {self._stored.tables[table].all_rows}" for table in (LIVE, HISTORY))
+        theirs = f"select UserId, count(*) from ({raw}) where {duck.text(account)} in (UserId, SystemUser) group by 1"
+        counts = dict(db.sql(theirs).fetchall())
+        # From here on no event of theirs is admitted, and if this run fails the next one erases them.
+        self._around.tombstones(self._run.pipeline).add(map(tombstone, [account, *counts]))
+        self._run.erase_history()
+        self.update(files=False)
+        self._drop_set_aside(f"contains(lower(Origin || Reason), lower({duck.text(name.strip())}))")
+        return sum(counts.values())
+
+    def _round(self, name: str, *, files: bool, everything: bool) -> None:
+        run = self._run
+        with run.step("read"):
+            arrivals = Arrivals(self._pipeline, run, self._around, self._set_aside, name)
+            arrivals.gather(files=files)
+        with run.step("sessions"):
+            self._stored.add(arrivals.events)
+        with run.step("erase"):
+            self._erase_buried()
+            self._erase_expired()
+        with run.step("label"):
+            derived = self._derivation.update(everything=everything)
+        rules = self._pipeline.rules_fingerprint(self._around)
+        if everything or "rules" not in run.state:
+            run.state |= {"rules": rules, "gap": self._gap.total_seconds()}
+        elif derived and run.state["rules"] != rules:
+            run.state["rules"] = "mixed"
+
+    def _erase_buried(self) -> None:
+        tombstones = self._around.tombstones(self._run.pipeline).all()
+        if not tombstones:
+            return
+        both = f"from {self._stored.sessions} union all by name from {self._set_aside.all_rows}"
+        known = self._run.db.sql(f"select distinct unnest([UserId, SystemUser]) from ({both})").fetchall()
+        if people := buried((one for (one,) in known), tombstones):
+            theirs = f"UserId in ({_listed(people)}) or SystemUser in ({_listed(people)})"
+            self._run.erase_history()
+            self._stored.remove(theirs)
+            self._drop_set_aside(theirs)
+
+    def _erase_expired(self) -> None:
+        limit = retention_limit(self._pipeline)
+        oldest = (
+            f"select least((select min(SessionStartUTC) from {self._stored.sessions}), "
+            f"(select min(SetAsideAt) from {self._set_aside.all_rows}))"
+        )
+        if limit is None or (duck.value(self._run.db, oldest) or limit) >= limit:
+            return
+        # An erasure ends all rollback, so it goes an hour further and is needed at most once an hour.
+        until = duck.text((limit + timedelta(hours=1)).isoformat())
+        self._run.erase_history()
+        self._stored.remove(f"EndUTC < {until}")
+        self._stored.reopen(f"SessionStartUTC < {until}", keeping=f"TimestampUTC >= {until}")
+        self._drop_set_aside(f"SetAsideAt < {until}")
+
+    def _drop_set_aside(self, which: str) -> None:
+        self._set_aside.supersede(Matching(SET_ASIDE_SCHEMA.names, f"from {self._set_aside.all_rows} where {which}"))
+        self._set_aside.settle()
+
+
+def _listed(values: Iterable[str]) -> str:
+    return ", ".join(map(duck.text, values))

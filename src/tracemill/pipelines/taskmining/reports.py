@@ -1,0 +1,91 @@
+"""What a task-mining pipeline says about itself: to operators, and to a works council."""
+
+import json
+
+from tracemill import duck
+from tracemill.pipelines.protocol import Surroundings
+from tracemill.pipelines.taskmining.columns import CONTENT, PERSONAL, RAW
+from tracemill.pipelines.taskmining.conditions import Predicate
+from tracemill.pipelines.taskmining.settings import TaskMining
+from tracemill.pipelines.taskmining.tables import LABELED, SESSIONS, SET_ASIDE
+from tracemill.store.snapshot import Snapshot
+
+_REASONS_SHOWN = 10
+
+
+def set_aside_notes(name: str, published: Snapshot) -> list[str]:
+    pin = published.pins.get((name, SET_ASIDE))
+    if pin is None or not pin.rows:
+        return []
+    with published.reading() as db:
+        found = db.sql(
+            f"select Origin, min(Row), count(*), arg_min_null(Reason, coalesce(Row, 0)) "
+            f"from {published.scan((name, SET_ASIDE))} "
+            f"group by Origin, OriginId order by max(SetAsideAt) desc, Origin limit {_REASONS_SHOWN}"
+        ).fetchall()
+    notes = [f"has set aside {pin.rows:,} rows or files, all listed in {name}.{SET_ASIDE}"]
+    for origin, row, count, reason in found:
+        place = origin if row is None else f"{origin}, data row {row}"
+        notes.append(f"set aside {place}: {reason}" + (f" (and {count - 1:,} more rows)" if count > 1 else ""))
+    return notes
+
+
+def privacy_answers(name: str, pipeline: TaskMining, around: Surroundings, published: Snapshot) -> dict[str, str]:
+    readers = [
+        log for log, one in around.pipelines.items() if any(read.lower() == name.lower() for read, _ in one.inputs())
+    ]
+    forgotten = len(around.tombstones(name).all())
+    privacy = pipeline.privacy
+    scope = f"Only events that meet {_written(privacy.allow)}." if privacy.allow else "Every event that is sent."
+    if privacy.deny:
+        scope += f" Events that meet {_written(privacy.deny)} are never stored."
+    own = "".join(f" So is whatever matches {redaction.pattern!r}." for redaction in privacy.redact)
+    kept_for = f"For {privacy.retain_days} days. Each run erases older events" if privacy.retain_days else None
+    return {
+        "Which events are stored?": scope,
+        "What is stored now?": _holdings(name, published),
+        "Is typed or copied text stored?": (
+            f"{'Yes, masked as below' if privacy.keep_text else 'No. These are dropped'}: {', '.join(CONTENT)}."
+        ),
+        "Are people named?": (
+            f"No. {', '.join(PERSONAL)} are stored as keyed hashes. One person's events can still be told from "
+            "another's, and whoever holds the project's key can work out the hash of a name they know."
+        ),
+        "What is masked in titles and other text?": (
+            f"E-mail addresses, card and US social security numbers, and the event's own user and machine name.{own} "
+            "Other names in a title, such as a chat partner's, are not."
+        ),
+        "For how long?": (
+            f"{kept_for}, with their old versions and what was derived from them."
+            if kept_for
+            else "With no limit. `privacy: {retain_days: N}` sets one."
+        ),
+        "Where else does it go?": f"Into the event logs {logs}." if (logs := ", ".join(readers)) else "Nowhere.",
+        "Who can see it?": "Whoever can read the project's folder, event by event.",
+        "Can one person be erased?": (
+            f"Yes, for good, with `tracemill forget {name} --user NAME`. {forgotten} accounts are erased. "
+            "The recorder's own files, exports and backups lie outside tracemill and must be deleted separately."
+        ),
+    }
+
+
+def _written(condition: Predicate) -> str:
+    return json.dumps(condition.written, ensure_ascii=False, default=str)
+
+
+def _holdings(name: str, published: Snapshot) -> str:
+    if (name, LABELED) not in published.pins or not published.pins[name, LABELED].rows:
+        return "Nothing."
+    columns = [column for column in published.version((name, LABELED)).schema.names if column in RAW]
+    stored = f"select {duck.names(columns)} from {published.scan((name, LABELED))}"
+    with published.reading() as db:
+        (span,) = duck.rows(
+            db,
+            "select count(distinct UserId) as people, sum(EventCount)::bigint as events, "
+            f"min(SessionStartUTC) as first, max(EndUTC) as last from {published.scan((name, SESSIONS))}",
+        )
+        (counts,) = duck.rows(db, f"select count(columns(*)) from ({stored})")
+    return (
+        f"{span['events']:,} events of {span['people']:,} people, from {span['first']:%Y-%m-%d} to "
+        f"{span['last']:%Y-%m-%d}, with values in {', '.join(column for column, count in counts.items() if count)}."
+    )

@@ -1,0 +1,108 @@
+"""`type: taskmining`."""
+
+from datetime import timedelta
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from tracemill.pipelines.protocol import Pipeline, Surroundings, fingerprint
+from tracemill.pipelines.taskmining.columns import CONTENT, LABELS, raw_column
+from tracemill.pipelines.taskmining.conditions import Condition
+from tracemill.pipelines.taskmining.rules import Pattern, Rules
+from tracemill.settings import DateOrder, Duration, Misplaced, Settings, Zone
+from tracemill.store.run import Run
+from tracemill.store.snapshot import Snapshot
+
+RawColumn = Annotated[str, AfterValidator(raw_column)]
+
+
+class Redaction(Settings):
+    pattern: Pattern
+    replacement: str = Field("***", alias="with")
+
+
+class Privacy(Settings):
+    keep_text: bool = False
+    allow: Condition | None = None
+    deny: Condition | None = None
+    redact: tuple[Redaction, ...] = ()
+    retain_days: int | None = Field(default=None, ge=1, le=100_000)
+
+    @model_validator(mode="after")
+    def _comes_before_labels(self) -> Self:
+        for key, condition in (("allow", self.allow), ("deny", self.deny)):
+            if condition and (labels := condition.columns.intersection(LABELS)):
+                raise Misplaced((key,), f"privacy applies before {min(labels)} is set. Test ProcessName or URL")
+        return self
+
+
+class TaskMining(Rules, Pipeline):
+    type: Literal["taskmining"]
+    source: str | None = None
+    origin: str = Field("**/*", alias="from")
+    columns: dict[RawColumn, str] = {}
+    defaults: dict[RawColumn, str] = {}
+    timezone: Zone | None = None
+    date_order: DateOrder | None = None
+    encoding: str = "utf-8"
+    delimiter: str | None = None
+    header_line: int | None = Field(None, ge=1)
+    sheet: str | None = None
+
+    session_gap: Duration = timedelta(minutes=30)
+    session_timeout: Duration = timedelta(hours=12)
+    batch_rows: int = Field(10_000_000, ge=1)
+    privacy: Privacy = Field(default_factory=Privacy)
+
+    @model_validator(mode="after")
+    def _rules_see_their_columns(self) -> Self:
+        if "origin" in self.model_fields_set and self.source is None:
+            raise Misplaced(("from",), "it needs a `source` of files")
+        for place, columns in self.columns_tested():
+            if not self.privacy.keep_text and (dropped := set(columns).intersection(CONTENT)):
+                raise Misplaced(place, f"{min(dropped)} is not stored. Set `privacy: {{keep_text: true}}` to test it")
+        return self
+
+    def source_name(self) -> str | None:
+        return self.source
+
+    def fit_source(self, has_files: bool) -> None:
+        if not has_files:
+            raise Misplaced(("source",), "desktop events come from files or uploads, not from a database")
+
+    def time_spelling(self, table: str, around: Surroundings) -> tuple[str, DateOrder | None]:
+        zone, date_order = super().time_spelling(table, around)
+        return self.timezone or zone, self.date_order or date_order
+
+    def rules_fingerprint(self, around: Surroundings) -> str:
+        rules = self.model_dump(mode="json", include={*Rules.model_fields, "session_gap"}, exclude_defaults=True)
+        return fingerprint(rules, around.timezone)
+
+    def outdated(self, name: str, around: Surroundings, published: Snapshot) -> str | None:
+        last = published.publications.get(name)
+        if last is None or last.state["rules"] == self.rules_fingerprint(around):
+            return None
+        return f"its rules changed, and older sessions keep their results until `tracemill run {name} --full`"
+
+    def notes(self, name: str, published: Snapshot) -> list[str]:
+        from tracemill.pipelines.taskmining.reports import set_aside_notes
+
+        return set_aside_notes(name, published)
+
+    def privacy_answers(self, name: str, around: Surroundings, published: Snapshot) -> dict[str, str]:
+        from tracemill.pipelines.taskmining.reports import privacy_answers
+
+        return privacy_answers(name, self, around, published)
+
+    def check(self, around: Surroundings, published: Snapshot) -> list[str]:
+        from tracemill.pipelines.taskmining.arrivals import recordings
+
+        if self.source:
+            with around.open_source(self.source) as source:
+                recordings(source, self)
+        return []
+
+    def run(self, run: Run, around: Surroundings) -> None:
+        from tracemill.pipelines.taskmining.processing import Processing
+
+        Processing(self, run, around).update()

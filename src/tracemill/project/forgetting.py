@@ -1,0 +1,51 @@
+"""Erases one person from a pipeline, and from every event log made from it."""
+
+from tracemill.errors import SettingsError, TracemillError
+from tracemill.pipelines.protocol import Surroundings
+from tracemill.project.runner import Runner
+from tracemill.project.settings import ProjectSettings
+from tracemill.store.observer import Observer
+from tracemill.store.run import Run, RunOptions
+from tracemill.store.store import Store
+
+
+def forget(
+    name: str, user: str, settings: ProjectSettings, store: Store, around: Surroundings, observer: Observer
+) -> int:
+    from tracemill.pipelines.taskmining.processing import Processing
+
+    pipeline, erased = settings.task_mining(name), 0
+    if not user.strip():
+        raise SettingsError("Give the account's name, as the recorder sends it.")
+
+    def erase(run: Run) -> None:
+        nonlocal erased
+        erased = Processing(pipeline, run, around).forget(user)
+
+    options = RunOptions(trigger="forget")
+    store.run(name, erase, options, observer)
+    store.erase(name, keep_current=True)  # Unlike a run's own cleaning, this raises if a file stays.
+    built_from_it = _built_from(name, store)
+    try:
+        rebuild = built_from_it & settings.pipelines.keys()
+        Runner(settings, store, around, observer).run(rebuild, options, changed=[name])
+    except TracemillError as error:
+        error.add_note(f"{name} is erased, but an event log still holds the person. Mend it, and forget them again.")
+        raise
+    # An older version of any log may have read the pipeline, and a log may have left the settings.
+    for other, publication in store.snapshot().publications.items():
+        if "inputs" in publication.state:
+            store.erase(other, keep_current=other in settings.pipelines or other not in built_from_it)
+    return erased
+
+
+def _built_from(name: str, store: Store) -> set[str]:
+    """The published event logs that hold its data, directly or through others, whatever the settings say now."""
+    reads = {
+        log: {table.partition(".")[0] for table in publication.state.get("inputs", ())}
+        for log, publication in store.snapshot().publications.items()
+    }
+    found = {name}
+    while more := {log for log, read in reads.items() if read & set(map(str.lower, found))} - found:
+        found |= more
+    return found - {name}

@@ -1,0 +1,352 @@
+import json
+from datetime import UTC, date, datetime, timedelta
+
+import pyarrow as pa
+import pytest
+
+from tracemill import Observer
+from tracemill.errors import SettingsError, TracemillError
+from tracemill.pipelines.taskmining import derivation, sessions
+
+HEADER = "Id,TimestampUTC,SystemUser,SessionId,EventType,ProcessName,ActiveWindow\n"
+TASK = "tasks: {Book: {start: {ActiveWindow: {starts_with: Invoice}}, end: {ActiveWindow: Posted}}}"
+ENTRY = "{table: desk.TM_Labeled_Data, case: UserId, activity: ActiveWindow, time: TimestampUTC}"
+LOG = f"screens: {{type: eventlog, events: [{ENTRY}]}}"
+
+
+def configure(scratch, settings="", *, more="", top=""):
+    (scratch.folder / "in").mkdir(exist_ok=True)
+    scratch.configure(f"""
+        {top}
+        sources: {{drop: {{type: files, path: in}}}}
+        pipelines:
+          desk: {{type: taskmining, source: drop, {settings}}}
+          {more}
+    """)
+
+
+def event(id, at="10:00", window="Home", **others):
+    moment = f"2024-05-01T{at}:00Z" if isinstance(at, str) else at
+    usual = {"SystemUser": "clerk07", "EventType": "Left click", "ProcessName": "fin"}
+    return {"Id": id, "TimestampUTC": moment, "ActiveWindow": window} | usual | others
+
+
+def send(scratch, *events, run=True):
+    with scratch.open() as project:
+        receipt = project.append_events("desk", events)
+    if run:
+        scratch.run()
+    return receipt
+
+
+def labeled(scratch, column="Id"):
+    return scratch.column(f"select {column} from desk.TM_Labeled_Data order by TimestampUTC, Id")
+
+
+def status(scratch):
+    with scratch.open() as project:
+        return project.status()[0]
+
+
+def test_a_late_event_joins_two_sessions(scratch):
+    configure(scratch, TASK)
+    send(scratch, event("a", "10:00", "Invoice 1"), event("c", "10:50", "Posted"))
+    assert scratch.column("select Status from desk.Task_Instances") == ["incomplete"]
+    send(scratch, event("b", "10:25"))
+    assert len(set(labeled(scratch, "SessionId"))) == 1
+    assert scratch.rows("select Status, EventCount from desk.Task_Instances") == [("complete", 3)]
+
+
+def test_sessions_are_archived_when_stopped_or_timed_out_and_reopen(scratch):
+    def places():
+        tables = ("user_interaction_event_log", "user_interaction_event_log_history")
+        return [scratch.column(f"select Id from desk.{table} order by Id") for table in tables]
+
+    now = datetime.now(UTC)
+    configure(scratch)
+    send(scratch, event("a", now - timedelta(hours=2)), event("b", now, SessionId="s", EventType="task-mining stopped"))
+    assert places() == [["a"], ["b"]]
+    send(scratch, event("c", now + timedelta(seconds=1), SessionId="s"))
+    assert places() == [["a", "b", "c"], []]
+    before = scratch.data_files("desk.TM_Labeled_Data")
+    configure(scratch, "session_timeout: 1h")
+    scratch.run()
+    assert places() == [["b", "c"], ["a"]]
+    assert scratch.data_files("desk.TM_Labeled_Data") == before
+
+
+def test_new_rules_wait_for_a_full_run_and_status_says_so(scratch):
+    configure(scratch)
+    send(scratch, event("a", "10:00"), event("b", "10:20"))
+    configure(scratch, "session_gap: 5m, labels: [{application: Ledger, when: {ProcessName: FIN.exe}}]")
+    send(scratch, event("c", "15:00"))
+    assert labeled(scratch, "Application") == ["fin", "fin", "Ledger"]
+    assert "--full" in status(scratch).outdated
+    scratch.run(full=True)
+    assert labeled(scratch, "Application") == ["Ledger"] * 3
+    assert labeled(scratch, "Seq") == [1, 1, 1] and status(scratch).outdated is None
+
+
+def test_a_full_run_catches_up_and_old_tables_stay_readable_meanwhile(scratch):
+    class Meanwhile(Observer):
+        def step(self, pipeline, step):
+            if step == "catch up":
+                assert labeled(scratch, "Application") == ["fin"]
+                assert list(scratch.staged()[0].glob("TM_Labeled_Data_reprocessing/*.parquet"))
+                send(scratch, event("b", "10:05", "Posted"), run=False)
+
+    configure(scratch)
+    send(scratch, event("a", "10:00", "Invoice 1"))
+    configure(scratch, TASK + ", labels: [{application: Ledger, when: {ProcessName: fin}}]")
+    scratch.run(full=True, observer=Meanwhile())
+    assert labeled(scratch, "Application") == ["Ledger", "Ledger"]
+    assert scratch.column("select Status from desk.Task_Instances") == ["complete"]
+
+
+def test_a_failed_run_or_a_rollback_loses_no_upload(scratch, monkeypatch):
+    configure(scratch)
+    send(scratch, event("a"))
+    send(scratch, event("b"), run=False)
+    with monkeypatch.context() as patched, pytest.raises(ZeroDivisionError):
+        patched.setattr(derivation, "process", lambda batch: 1 / 0)
+        scratch.run(full=True)
+    assert labeled(scratch) == ["a"] and scratch.staged() == []
+    scratch.run()
+    with scratch.open() as project:
+        project.rollback("desk")
+    assert labeled(scratch) == ["a"]
+    assert scratch.run().rows_read == 1
+    assert labeled(scratch) == ["a", "b"]
+
+
+def test_a_session_larger_than_a_batch_stays_whole(scratch, monkeypatch):
+    monkeypatch.setattr(sessions, "ROWS_IN_MEMORY", 2)
+    configure(scratch, "batch_rows: 2")
+    send(scratch, *(event(str(n), f"10:0{n}") for n in range(5)), run=False)
+    assert "1 sessions have more than `batch_rows`" in scratch.run().warnings[0]
+    assert labeled(scratch, "TimeDelta") == [60, 60, 60, 60, None]
+
+
+def test_rows_without_ids_stay_but_never_double(scratch):
+    text = "when;who;EventType;note\n01.05.2024 10:00;clerk07;Left-Click;x\n" + "01.05.2024 10:01;;scroll;x\n" * 2
+    mapping = "columns: {timestamputc: when, SystemUser: who%s}, defaults: {SystemUser: CLERK07}"
+    configure(scratch, mapping % "", top="timezone: Europe/Berlin")
+    scratch.write("in/1.csv", text)
+    scratch.run()
+    scratch.write("in/copy.csv", text)
+    configure(scratch, mapping % ", Custom1: note", top="timezone: Europe/Berlin")
+    scratch.run()
+    assert labeled(scratch, "[EventType, hour(TimestampUTC)::varchar, Seq::varchar, Custom1]") == [
+        ["Left click", "8", "1", "x"], ["scroll", "8", "2", "x"], ["scroll", "8", "3", "x"],
+    ]  # fmt: skip
+
+
+def test_bad_rows_and_files_are_set_aside_and_block_nothing(scratch):
+    configure(scratch)
+    rows = (
+        "a,2024-05-01 10:00,u,s,Left click,fin,Home\nb,soon,u,s,Left click,fin,Home\nc,1,2\nd,2024-05-01,,s,x,fin,y\n"
+    )
+    scratch.write("in/rows.csv", HEADER + rows)
+    scratch.write("in/other.csv", "name,mail\nx,x@example.org\ny,y@example.org\n")
+    scratch.write("in/broken.xlsx", "no workbook")
+    scratch.write("in/half.jsonl", json.dumps(event("e", window="\ud83d")) + "\n" + json.dumps(event("f")))
+    receipt = send(
+        scratch, event("g", window="\udc00"), event("h", EventType=None), event("i", Duration="x"), event("j")
+    )
+    assert (receipt.accepted, receipt.set_aside) == (1, 3)
+    assert labeled(scratch) == ["a", "f", "j"]
+    notes = "\n".join(status(scratch).notes)
+    for expected in (
+        "9 rows or files",
+        'data row 2: TimestampUTC "soon"',
+        "half.jsonl",
+        "broken.xlsx",
+        "no column TimestampUTC",
+    ):
+        assert expected in notes
+    scratch.write("in/rows.csv", HEADER + "b,2024-05-01 11:00,u,s,Left click,fin,Home\n")
+    scratch.run()
+    assert "b" in labeled(scratch) and "rows.csv" not in scratch.column("select Origin from desk.Set_Aside")
+
+
+def test_a_newer_export_updates_an_event_that_has_grown(scratch):
+    configure(scratch)
+    for seconds in (60, 2400, 100):
+        send(scratch, event("a", Duration=seconds))
+    send(scratch, event("b", "10:45", Duration=5))
+    assert labeled(scratch, "ActiveSeconds") == [2400, 5] and labeled(scratch, "Seq") == [1, 2]
+
+
+def test_active_time_is_split_at_midnight_and_counted_once(scratch):
+    configure(scratch, "productive: [excel]", top="timezone: Europe/Berlin")
+    send(scratch, event("a", "21:55", ProcessName="EXCEL", SessionId="pc"), event("b", "22:03", SessionId="pc"))
+    send(scratch, event("c", "22:01", SessionId="laptop"), event("d", "22:05", SessionId="laptop"))
+    assert scratch.rows("select Day, Application, Productive, ActiveSeconds from desk.Active_Time order by all") == [
+        (date(2024, 5, 1), "Excel", True, 300), (date(2024, 5, 2), "Excel", True, 180), (date(2024, 5, 2), "fin", False, 120),
+    ]  # fmt: skip
+
+
+def test_a_task_opens_as_a_log_of_screens(scratch):
+    steps = "{table: desk.Task_Steps, case: InstanceId, activity: Step, start: StartUTC, time: EndUTC, order: Seq}"
+    configure(scratch, TASK, more=f"book: {{type: eventlog, events: [{steps}]}}")
+    notes = {"ProcessName": "notes"}
+    send(
+        scratch,
+        event("a", "10:00", "Invoice"),
+        event("b", "10:01", **notes),
+        event("c", "10:02", **notes),
+        event("d", "10:03", "Posted"),
+    )
+    assert scratch.column("select activities from book.variants") == [["fin", "notes", "fin"]]
+
+
+@pytest.mark.parametrize(
+    ("condition", "expected"),
+    [
+        ("{ActiveWindow: 'ÄRGER 100%'}", "a"),
+        ('{ActiveWindow: [x, "it\'s"]}', "b"),
+        ("{ActiveWindow: {is_empty: true}}", "c"),
+        ("{not: {ActiveWindow: {contains: '%'}}}", "bc"),
+        ("{ActiveWindow: {matches: '(r+)+g', ends_with: '%'}}", "a"),
+        ("{any: [{MousePositionX: {gt: 9}}, {all: [{DomainName: www.crm.example}, {EventType: LEFT_CLICK}]}]}", "ac"),
+        ("{TimestampUTC: {gt: '2024-05-01 10:00', lt: '2024-05-01 10:02'}}", "b"),
+        ("{TransactionSAP: ''}", "abc"),
+    ],
+)
+def test_conditions(scratch, condition, expected):
+    configure(scratch, f"business_events: {{Hit: {{when: {condition}}}}}")
+    send(
+        scratch,
+        event("a", "10:00", "Ärger 100%", MousePositionX=10),
+        event("b", "10:01", "it's", MousePositionX=9, URL="intranet.example/x"),
+        event("c", "10:02", None, Url="https://user@WWW.crm.example:8443/a?b=c"),
+    )
+    assert "".join(scratch.column("select EventId from desk.Business_Event_Instances order by 1")) == expected
+    assert labeled(scratch, "Application") == ["fin", "intranet.example", "www.crm.example"]
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        (
+            "tasks: {Book: {start: {URL: {matches: '(a'}}, end: {URL: b}}}",
+            r"tasks.Book.start.URL: '\(a' is not a valid",
+        ),
+        ("labels: [{screen: Inbox, when: {URL: {matches: '(?=a)'}}}]", "in the label 'Inbox', .* not a valid pattern"),
+        ("labels: [{screen: A, when: {ActiveWindw: a}}]", "Did you mean 'ActiveWindow'"),
+        ("labels: [{screen: A, when: {URL: {contain: a}}}]", "Did you mean 'contains'"),
+        ("labels: [{application: A, when: {Screen: a}}]", "Screen is not known yet"),
+        ("labels: [{screen: A, when: {SystemUser: a}}]", "stored as a hash"),
+        ("business_events: {A: {when: {EnteredText: a}}}", "keep_text"),
+        ("privacy: {deny: {Application: a}}", "before Application is set"),
+        ("columns: {Timestamp: a}", "Did you mean 'TimestampUTC'"),
+    ],
+)
+def test_a_bad_rule_is_refused_by_name(scratch, settings, message):
+    configure(scratch, settings)
+    with pytest.raises(SettingsError, match=message):
+        scratch.open()
+
+
+def test_a_preview_tries_a_rule_and_publishes_nothing(scratch):
+    configure(scratch)
+    send(scratch, event("a", "10:00", "Invoice 7"), event("b", "10:01", "Posted"))
+    with scratch.open() as project:
+        found = project.preview("desk", {"screen": "Bill", "when": {"ActiveWindow": {"contains": "invoice"}}})
+        assert found.events["Screen"].to_pylist() == ["Bill", None]
+        assert found.matched.to_pylist() == [{"MatchedWindow": "Invoice 7", "Events": 1}]
+        rule = r"{when: {ProcessName: fin}, attributes: {n: {from: ActiveWindow, pattern: '\d+'}}}"
+        assert project.preview("desk", rule).business_events["Example"].to_pylist() == ["n = 7"]
+    shown = scratch.cli("preview", "desk", "--rule", "{start: {ProcessName: fin}, end: {ActiveWindow: posted}}").stdout
+    assert shown.splitlines()[-1].split()[-3:] == ["1", "0", "60.0"]
+    assert labeled(scratch, "Screen") == [None, None] and scratch.value("select count(*) from meta.runs") == 1
+
+
+def test_privacy_comes_before_the_disk(scratch):
+    configure(
+        scratch,
+        r"privacy: {deny: {DomainName: bank.example}, allow: {ProcessName: fin}, "
+        r"redact: [{pattern: 'P-\d+', with: '\1'}]}",
+    )
+    title = "kim@example.org 4111 1111 1111 1111 078-05-1120 "
+    title += r"C:\Users\Clerk07\a_clerk07 clerk077 on ws-042 p-4711 4500000001"
+    who = {"SystemUser": r"CORP\clerk07", "MachineName": "WS-042"}
+    receipt = send(
+        scratch,
+        event("a", window=title, EnteredText="hunter22", SessionId="clerk07-1", Password="hunter22", **who),
+        event("b", "never", title, **who),
+        event("c", window="my savings", URL="https://bank.example"),
+        event("d", "never", "my savings", ProcessName="game"),
+        run=False,
+    )
+    assert (receipt.accepted, receipt.set_aside, receipt.excluded) == (1, 1, 2)
+    for _ in ("in the inbox", "in the tables"):
+        for secret in (
+            "kim@",
+            "4111 1111",
+            "078-05",
+            "clerk07-",
+            "clerk07\\",
+            "ws-042",
+            "p-4711",
+            "hunter22",
+            "savings",
+        ):
+            assert scratch.files_holding(secret) == [], secret
+        scratch.run()
+    assert labeled(scratch, "ActiveWindow") == [r"*** *** *** C:\Users\***\a_*** clerk077 on *** \1 4500000001"]
+
+
+def test_text_is_kept_on_request_and_still_masked(scratch):
+    configure(scratch, "privacy: {keep_text: true}")
+    with scratch.open() as project:
+        project.append_events(
+            "desk", pa.Table.from_pylist([event(7, datetime(2024, 5, 1), ClipboardContent="to a@b.de")])
+        )
+    scratch.run()
+    assert labeled(scratch, "ClipboardText") == ["to ***"]
+
+
+def test_a_forgotten_person_leaves_no_trace_and_does_not_come_back(scratch):
+    configure(scratch, TASK, more=LOG)
+    theirs = {"SystemUser": "Leaver01", "UserId": "S-1-5-21"}
+    recording = "\n".join(
+        json.dumps(event(id, at, "Invoice zebra", **theirs)) for id, at in (("a", "10:00"), ("b", "bad"))
+    )
+    scratch.write("in/leaver01.jsonl", recording)
+    scratch.write("in/leaver01.xlsx", "no workbook")
+    send(scratch, event("c", window="zebra", **theirs), event("stays"))
+    pseudonyms = scratch.rows("select distinct UserId, SystemUser from desk.TM_Labeled_Data where Id = 'a'")[0]
+    configure(scratch, TASK, more=LOG.replace("screens", "renamed"))
+    send(scratch, event("d", window="zebra", UserId="S-1-5-21", SystemUser=None))
+    send(scratch, event("e", window="zebra", **theirs), event("waits"), run=False)
+
+    assert "Erased 3 events" in scratch.cli("forget", "desk", "--user", "LEAVER01").stdout
+    for _ in ("at once", "after they are sent again"):
+        for trace in ("zebra", "leaver01", *pseudonyms):
+            assert scratch.files_holding(trace) == [], trace
+        assert labeled(scratch) == ["stays", "waits"] and scratch.value("select count(*) from renamed.events") == 2
+        scratch.write("in/again.jsonl", recording)
+        send(scratch, event("f", window="zebra", **theirs))
+    with scratch.open() as project:
+        assert "2 accounts are erased" in project.privacy()["desk"]["Can one person be erased?"]
+
+
+def test_retention_erases_as_thoroughly(scratch):
+    now = datetime.now(UTC)
+    old, recent = now - timedelta(days=31), now - timedelta(days=29)
+    configure(scratch, TASK, more=LOG)
+    events = (
+        event("a", old, "zebra"),
+        event("b", old, "Invoice zebra", SessionId="s"),
+        event("c", recent, SessionId="s"),
+    )
+    send(scratch, *events)
+    configure(scratch, TASK + ", privacy: {retain_days: 30}", more=LOG)
+    scratch.run()
+    assert scratch.files_holding("zebra") == []
+    with scratch.open() as project, pytest.raises(TracemillError, match="erasure"):
+        project.rollback("desk")
+    assert send(scratch, *events).excluded == 2
+    assert labeled(scratch, "(Id, Seq)::varchar") == ["(c, 1)"]
+    assert "For 30 days" in scratch.cli("privacy").stdout
