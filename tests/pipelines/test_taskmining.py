@@ -248,6 +248,18 @@ def test_a_bad_rule_is_refused_by_name(scratch, settings, message):
         scratch.open()
 
 
+def test_the_first_of_many_rules_wins(scratch):
+    conditions = ["{ActiveWindow: {matches: '(?P<x>1)'}, ProcessName: other}"] * 3
+    conditions += [f"{{ActiveWindow: {{matches: 'item {n}'}}}}" for n in range(20, 0, -1)]
+    rules = ", ".join(f"{{screen: S{n}, when: {when}}}" for n, when in enumerate(conditions))
+    configure(scratch, f"labels: [{rules}]")
+    send(
+        scratch,
+        *(event(id, window=title) for id, title in zip("abcd", ("Item 19", "item 7", "item 1", "x"), strict=True)),
+    )
+    assert labeled(scratch, "Screen") == ["S4", "S16", "S22", None]
+
+
 def test_a_preview_tries_a_rule_and_publishes_nothing(scratch):
     configure(scratch)
     send(scratch, event("a", "10:00", "Invoice 7"), event("b", "10:01", "Posted"))

@@ -36,6 +36,8 @@ def write(rows: pa.Table, path: Path) -> None:
         rows,
         path,
         use_dictionary=repetitive,
+        # Finding the least and greatest of such labels is slow, and they would rule nothing out.
+        write_statistics=[column.name for column in rows.schema if not pa.types.is_dictionary(column.type)],
         store_schema=False,
         store_decimal_as_integer=True,
         write_batch_size=16_384,

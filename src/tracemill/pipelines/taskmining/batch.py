@@ -61,8 +61,8 @@ def derive(db: duck.Connection, events: pa.Table, rules: Rules, zone: str) -> It
         found[table].append(pa.table(columns))
     for table, parts in found.items():
         yield table, pa.concat_tables(parts)
-    db.register("labeled", events.select([*SESSION, "Seq", "Application", "Screen", "TimestampUTC", "ActiveSeconds"]))
-    yield "Active_Time", db.sql(workforce.active_time(workforce.intervals("labeled"), rules, zone)).to_arrow_table()
+    db.register("stays", workforce.stays(events, timeline))
+    yield "Active_Time", db.sql(workforce.active_time("stays", rules, zone)).to_arrow_table()
     yield "Application_Switches", workforce.switches(db, events, timeline, zone)
     yield "Copy_Paste_Flows", workforce.copy_paste_flows(db, events, timeline, zone)
 

@@ -1,7 +1,9 @@
 """Conditions on events, from their YAML to SQL."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
+from itertools import groupby
 from typing import Annotated, Any
 
 import duckdb
@@ -14,6 +16,7 @@ from tracemill.settings import Misplaced, listed
 
 _OPERATORS = ("equals", "contains", "starts_with", "ends_with", "matches", "is_empty", "gt", "lt")
 _MAX_PATTERN_CHARACTERS = 2000
+_PATTERNS_A_PASS = 7
 
 # Recorders that read the address bar give no scheme.
 _HOST = r"^\s*(?:(?i:https?|ftp)://(?:[^/?#]*@)?([^/?#:\s]+)|((?:[\w-]+\.)+[A-Za-z]+)(?::\d+)?(?:[/?#]|$))"
@@ -26,6 +29,8 @@ class Predicate:
     """Never NULL."""
     columns: frozenset[str]
     written: Any
+    needs: tuple[str, str] | None = None
+    """A column, and a pattern that it matches wherever this holds."""
 
 
 def _condition(written: object) -> Predicate:
@@ -48,11 +53,30 @@ Condition = Annotated[
 ]
 
 
+def first_that_holds(choices: list[tuple[Predicate, str]]) -> list[str]:
+    """Arguments for COALESCE that give the first holding condition's value.
+
+    RE2 tries a choice of patterns in one pass, so neighbouring rules on one column are ruled out together.
+    """
+    arguments = []
+    for column, neighbours in groupby(choices, lambda choice: choice[0].needs and choice[0].needs[0]):
+        rest = list(neighbours)
+        for group in (rest[start : start + _PATTERNS_A_PASS] for start in range(0, len(rest), _PATTERNS_A_PASS)):
+            value = f"case {' '.join(f'when {when.sql} then {duck.text(then)}' for when, then in group)} end"
+            if column and len(group) > 2:
+                with suppress(ValueError):  # Such as two groups of one name.
+                    either = "|".join(f"(?:{when.needs[1]})" for when, _ in group if when.needs)
+                    value = f"case when {_sql(column, 'matches', either)} then {value} end"
+            arguments.append(value)
+    return arguments
+
+
 def _joined(operator: str, parts: list[Predicate], written: object) -> Predicate:
     if not parts:
         raise ValueError("the list is empty")
     columns = frozenset(column for part in parts for column in part.columns)
-    return Predicate(f"({f' {operator} '.join(part.sql for part in parts)})", columns, written)
+    needs = next((part.needs for part in parts if part.needs), None) if operator == "and" or len(parts) == 1 else None
+    return Predicate(f"({f' {operator} '.join(part.sql for part in parts)})", columns, written, needs)
 
 
 def _combined(word: str, value: object) -> Predicate:
@@ -67,7 +91,10 @@ def _test(column: str, test: object) -> Predicate:
     for operator, operands in (test if isinstance(test, dict) else {"equals": test}).items():
         if operator not in _OPERATORS:
             raise ValueError(f"unknown test {operator!r}. {suggestion(operator, _OPERATORS)}")
-        tests = [Predicate(_sql(column, operator, one), frozenset([column]), one) for one in listed(operands)]
+        tests = []
+        for operand in listed(operands):
+            needs = (column, str(operand or "")) if operator == "matches" else None
+            tests.append(Predicate(_sql(column, operator, operand), frozenset([column]), operand, needs))
         parts.append(_joined("or", tests, operands))
     return _joined("and", parts, test)
 

@@ -27,7 +27,7 @@ from tracemill.store.run import Run
 from tracemill.store.staging import Matching
 
 # Larger batches are no faster, and each worker holds one.
-_ROWS_A_BATCH = 250_000
+_ROWS_A_BATCH = 500_000
 _WORKERS = min(os.cpu_count() or 1, 8)
 _KEY = duck.names(SESSION)
 
@@ -128,12 +128,12 @@ class Derivation:
                 group by UserId, shift having count(*) > 1 and bool_or(outdated)
             )
             select {_KEY}, part from shifts join (
-                select *, (sum(events) over (order by began, UserId, shift) // {4 * _ROWS_A_BATCH})::bigint as part
+                select *, (sum(events) over (order by began, UserId, shift) // {2 * _ROWS_A_BATCH})::bigint as part
                 from wanted
             ) using (UserId, shift)""")
         for (part,) in db.sql("select distinct part from _shared").fetchall():
             events = self._tables[LABELED].matching(Matching(SESSION, f"from _shared where part = {part}"))
-            once = workforce.counted_once(workforce.intervals(events))
+            once = workforce.counted_once(events)
             table.write_query(workforce.active_time(once, self._pipeline, self._zone))
         table.supersede(Matching(SESSION, "from _shared"))
         table.settle()

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from tracemill import duck
 from tracemill.pipelines.taskmining import builtin_labels
 from tracemill.pipelines.taskmining.columns import LABELS, cells
-from tracemill.pipelines.taskmining.conditions import DOMAIN_NAME
+from tracemill.pipelines.taskmining.conditions import DOMAIN_NAME, first_that_holds
 from tracemill.pipelines.taskmining.rules import Rules
 from tracemill.pipelines.taskmining.stretches import differs, flat
 
@@ -47,10 +47,8 @@ def labels(db: duck.Connection, events: pa.Table, rules: Rules) -> dict[str, pa.
     """The three labels and DomainName."""
 
     def first_rule(label: str, otherwise: str) -> str:
-        cases = " ".join(
-            f"when {r.when.sql} then {duck.text(value)}" for r in rules.labels if (value := r.value(label))
-        )
-        return f"(case {cases} else {otherwise} end)::varchar" if cases else f"({otherwise})::varchar"
+        choices = [(rule.when, value) for rule in rules.labels if (value := rule.value(label))]
+        return f"coalesce({', '.join([*first_that_holds(choices), otherwise])})::varchar"
 
     tested = {column for rule in rules.labels for column in rule.when.columns}
     columns = {*tested, *builtin_labels.COLUMNS, "ProcessName", "URL"} - {*LABELS, "DomainName"}

@@ -16,7 +16,7 @@ from tracemill.sources.pseudonyms import pseudonym, pseudonymize
 MASK = "***"
 _EMAIL = r"[\pL\pN._%+'-]+(?:@|%40)[\pL\pN-]+(?:\.[\pL\pN-]+)*\.\pL{2,}"
 # Unbroken runs of 13 to 15 digits are mostly document numbers, which analysts need.
-_CARD = r"\b(?:\d{4}(?:[ -]\d{4}){3}(?:[ -]\d{3}\b)?|\d{4}[ -]\d{6}[ -]\d{4,5}|\d{16}|3\d{13,14}|[4-6]\d{18})\b"
+_CARD = r"\b(?:\d{4}(?:[ -]\d{4}){3}|\d{4}[ -]\d{6}[ -]\d{4,5}|\d{16}|3\d{13,14}|[4-6]\d{18})\b"
 _SOCIAL_SECURITY = r"\b\d{3}-\d\d-\d{4}\b"
 _SENSITIVE = f"{_EMAIL}|{_CARD}|{_SOCIAL_SECURITY}"
 _LOGON_IN_URL = r"://[^/?#\s]*@"

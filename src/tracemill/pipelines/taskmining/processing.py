@@ -45,7 +45,10 @@ class Processing:
         """Returns how many stored events the person had."""
         db, account = self._run.db, person(self._around.pseudonym_key(), name)
         raw = " union all by name ".join(f"from {self._stored.tables[table].all_rows}" for table in (LIVE, HISTORY))
-        theirs = f"select UserId, count(*) from ({raw}) where {duck.text(account)} in (UserId, SystemUser) group by 1"
+        ids = f"select UserId from ({raw}) where {duck.text(account)} in (UserId, SystemUser)"
+        theirs = (
+            f"select UserId, sum(EventCount)::bigint from {self._stored.sessions} where UserId in ({ids}) group by 1"
+        )
         counts = dict(db.sql(theirs).fetchall())
         # From here on no event of theirs is admitted, and if this run fails the next one erases them.
         self._around.tombstones(self._run.pipeline).add(map(tombstone, [account, *counts]))

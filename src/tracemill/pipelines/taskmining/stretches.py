@@ -9,7 +9,9 @@ Cells: TypeAlias = pa.Array | pa.ChunkedArray
 
 
 def flat(cells: Cells) -> pa.Array:
-    return cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
+    if not isinstance(cells, pa.ChunkedArray):
+        return cells
+    return cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks()  # It would copy even one.
 
 
 def numbers(count: int) -> pa.Array:
@@ -28,6 +30,11 @@ def following(cells: Cells) -> pa.Array:
 def differs(cells: Cells) -> pa.Array:
     """True for the first row, and for each that differs from the one before it or is NULL."""
     return pc.not_equal(flat(cells), previous(cells)).fill_null(True)
+
+
+def changes(labels: pa.DictionaryArray) -> pa.Array:
+    """Like `differs`, but NULL is a label as any other."""
+    return differs(labels.indices.fill_null(-1))
 
 
 def run_starts(marks: Cells) -> pa.Array:

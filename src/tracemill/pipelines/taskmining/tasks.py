@@ -10,7 +10,7 @@ from tracemill.pipelines.taskmining.columns import cells
 from tracemill.pipelines.taskmining.conditions import has_group
 from tracemill.pipelines.taskmining.labels import Situations
 from tracemill.pipelines.taskmining.rules import Attribute, Rules, Task, id_of
-from tracemill.pipelines.taskmining.stretches import differs, flat, following, numbers, run_ends, spread, where
+from tracemill.pipelines.taskmining.stretches import changes, differs, flat, following, numbers, run_ends, spread, where
 from tracemill.pipelines.taskmining.tables import SESSION
 from tracemill.pipelines.taskmining.timeline import Timeline
 
@@ -92,7 +92,7 @@ class Finder:
         events = self._events
         begins = new_instance = differs(ids.indices)
         for label in ("Application", "Screen"):
-            begins = pc.or_(begins, differs(events[label].indices.take(members).fill_null(-1)))
+            begins = pc.or_(begins, changes(events[label].take(members)))
         first, last = members.filter(begins), members.filter(following(begins).fill_null(True))
         step, opens = numbers(len(first)), new_instance.filter(begins)
         application, screen = (events[label].take(first).cast(pa.string()) for label in ("Application", "Screen"))

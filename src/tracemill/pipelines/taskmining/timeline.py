@@ -50,7 +50,7 @@ class Timeline:
         away = pc.greater(self.seconds_to_next, _LONGEST_ACTIVE_SECONDS)
         for begins, ends in PAUSES.items():
             if (beginning := self.is_of_type([begins])).true_count:
-                away = pc.or_(away, beginning.take(self.latest(self.is_of_type([begins, ends]))).fill_null(False))
+                away = pc.or_kleene(away, beginning.take(self.latest(self.is_of_type([begins, ends]))).fill_null(False))
         # A recorder of focus, such as ActivityWatch, knows better.
         measured = flat(cells(self._events, "Duration"))
         unshared = pc.min_element_wise(measured, self.seconds_to_next)

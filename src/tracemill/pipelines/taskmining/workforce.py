@@ -6,7 +6,7 @@ import pyarrow.compute as pc
 from tracemill import duck
 from tracemill.pipelines.taskmining.columns import PASTES, cells
 from tracemill.pipelines.taskmining.rules import Rules
-from tracemill.pipelines.taskmining.stretches import flat, previous, where
+from tracemill.pipelines.taskmining.stretches import changes, flat, following, previous, where
 from tracemill.pipelines.taskmining.tables import SESSION
 from tracemill.pipelines.taskmining.timeline import Timeline
 
@@ -35,20 +35,27 @@ def active_time(intervals: str, rules: Rules, zone: str) -> str:
         group by Day, {_KEY}, Application, Screen"""
 
 
-def intervals(events: str) -> str:
-    """What follows FROM to read labelled events as intervals of activity."""
-    return f"""(
-        select {_KEY}, Seq, Application, Screen,
-            epoch_us(TimestampUTC) as began, began + (ActiveSeconds * 1e6)::bigint as ended
-        from {events} where ActiveSeconds > 0)"""
+def stays(events: pa.Table, timeline: Timeline) -> pa.Table:
+    """Unbroken stretches of activity on one screen, as intervals."""
+    began = flat(events["TimestampUTC"]).cast(pa.int64())
+    ended = pc.add(began, pc.round(pc.multiply(flat(events["ActiveSeconds"]), 1e6)).cast(pa.int64()).fill_null(0))
+    begins = pc.or_kleene(timeline.starts, pc.not_equal(began, previous(ended)))
+    for label in ("Application", "Screen"):
+        begins = pc.or_(begins, changes(flat(events[label])))
+    found = events.select([*SESSION, "Application", "Screen"]).append_column("began", began).filter(begins)
+    return found.append_column("ended", ended.filter(following(begins).fill_null(True)))
 
 
-def counted_once(intervals: str) -> str:
-    """Where a person's intervals overlap, as on two machines, the time goes to the one that began first."""
+def counted_once(events: str) -> str:
+    """Labelled events as intervals. Where a person's overlap, as on two machines, the one that began first counts."""
     return f"""(
-        select * replace (greatest(began, max(ended) over earlier) as began) from {intervals}
+        select {_KEY}, Application, Screen, greatest(moment, max(ended) over earlier) as began, ended
+        from (
+            select *, epoch_us(TimestampUTC) as moment, moment + (ActiveSeconds * 1e6)::bigint as ended
+            from {events} where ActiveSeconds > 0
+        )
         window earlier as (
-            partition by UserId order by began, SessionStartUTC, SessionId, Seq
+            partition by UserId order by moment, SessionStartUTC, SessionId, Seq
             rows between unbounded preceding and 1 preceding
         ))"""
 
