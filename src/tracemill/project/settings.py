@@ -10,10 +10,11 @@ from tracemill.errors import SettingsError, suggestion
 from tracemill.pipelines.eventlog.settings import EventLog
 from tracemill.pipelines.extract.settings import Extract
 from tracemill.pipelines.taskmining.settings import TaskMining
+from tracemill.pipelines.workload.settings import Workload
 from tracemill.settings import DateOrder, Misplaced, Settings, TableNames, Zone
 from tracemill.sources.settings import SourceSettings
 
-PipelineSettings = Annotated[Extract | TaskMining | EventLog, Field(discriminator="type")]
+PipelineSettings = Annotated[Extract | Workload | TaskMining | EventLog, Field(discriminator="type")]
 
 _TAKEN_IN_SQL = ("meta", "main", "memory", "temp", "system", "information_schema", "pg_catalog")
 

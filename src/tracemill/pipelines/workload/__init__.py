@@ -1,0 +1,1 @@
+"""A scheduler's history, live state and plans, with forecasts, critical paths and deadlines."""

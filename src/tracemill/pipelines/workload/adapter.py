@@ -1,0 +1,89 @@
+"""What a scheduler's adapter does. It is one module in `schedulers/`, named as the `system`, which exports:
+
+- `Scheduler`, a class that follows the protocol below;
+- `Settings`, a subclass of `tracemill.settings.Settings` for its own keys, which stand directly on the pipeline;
+- `check(settings, source)`, for `tracemill check`, which raises if the source is not this scheduler's database.
+
+The last two are optional. The core does the rest: merging, parents' spans, runtime figures, forecasts, critical paths
+and deadlines.
+"""
+
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from tracemill.pipelines.workload.reading import Reading
+from tracemill.sources.protocol import Source
+
+ACTS = {
+    "act_id": "varchar",
+    "client": "integer",
+    "name": "varchar",
+    "type": "varchar",
+    "status": "varchar",
+    "started_at": "timestamptz",
+    "ended_at": "timestamptz",
+}
+TASKS = {
+    "task_id": "varchar",  # Unique, and the same in every load.
+    "parent_id": "varchar",
+    "act_id": "varchar",
+    "client": "integer",
+    "workflow": "varchar",
+    "workflow_run": "varchar",
+    "name": "varchar",
+    "instance": "integer",
+    "type": "varchar",
+    "role": "varchar",  # single, parent
+    "phase": "varchar",  # past, active, planned
+    "status": "varchar",  # ok, failed, cancelled, skipped, unknown; running, waiting, blocked; planned
+    "source_status": "varchar",
+    "attempt": "integer",
+    "is_latest": "boolean",
+    "activated_at": "timestamptz",
+    "started_at": "timestamptz",  # A mere group may leave both NULL: a parent's span is widened to its children.
+    "ended_at": "timestamptz",
+    "definition": "varchar",  # The same for all runs of one task. Runtimes and queue waits are kept by it.
+    "due_at": "timestamptz",  # Of a top-level row: when the run was or is due.
+    "planned_start": "timestamptz",  # The scheduler's own forecast, if it has one.
+    "planned_end": "timestamptz",
+    "source_expected_seconds": "double",  # Its estimate, used for a task with no history.
+    "source_min_seconds": "double",  # Its configured limits.
+    "source_max_seconds": "double",
+}
+DEPS = {
+    "from_id": "varchar",
+    "to_id": "varchar",
+    "kind": "varchar",  # explicit, external
+    "condition": "varchar",
+    "inferred": "boolean",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Extracted:
+    """What follows FROM, in `Reading.db`, to read each kind of row. Each is read once, so a view will do.
+
+    Columns are matched by name and cast. One that is left out is NULL, and a time with no zone is in UTC.
+    """
+
+    acts: str
+    """`ACTS`, merged by `act_id`."""
+    tasks: str
+    """`TASKS`: every row of each top-level run that changed or was unfinished, and all planned rows.
+
+    They are merged by `task_id`. Of the rows loaded earlier and now absent, the finished stay, and the planned go.
+    An unfinished one becomes `unknown`, unless it never started and its run is here: that was a placeholder, and goes.
+    """
+    deps: str
+    """`DEPS` between latest attempts: all whose successor is in `tasks`. The predecessor may be loaded already."""
+
+
+class Scheduler(Protocol):
+    def __init__(self, settings: Any, reading: Reading) -> None:
+        """`settings` is an instance of the module's own `Settings`."""
+
+    def read(self, source: Source) -> None:
+        """Fetches what changed. It sends no SQL of its own, so that it also works through an agent."""
+
+    def transform(self) -> Extracted:
+        """Called once the source is closed. DuckDB SQL, with no Python loop over runs."""

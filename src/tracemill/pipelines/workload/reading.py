@@ -1,0 +1,68 @@
+"""What a scheduler's adapter is handed."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+import pyarrow as pa
+
+from tracemill import duck
+from tracemill.sources.conditions import Condition
+from tracemill.sources.protocol import Selection, Source
+from tracemill.store.run import Run
+from tracemill.store.staging import StagedTable
+
+_CONNECTIONS = 2
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reading:
+    run: Run
+    now: datetime
+    """In UTC, taken before the source is opened."""
+    forecast_until: datetime
+    state: dict[str, Any]
+    """The adapter's cursors, as JSON, to change in place. Empty when everything is to be read."""
+    since: datetime | None
+    """In UTC. If given, read what changed from then on, whatever the cursors say, and what was unfinished."""
+    previous: str
+    """What follows FROM to read the published `con`, also under --full. It has all the columns of `TASKS`.
+
+    `where phase = 'active'` is quick, and so is a range of `due_at`, which there is the run's on each of its rows.
+    """
+
+    @property
+    def db(self) -> duck.Connection:
+        """The core's own tables in it have names that start with an underscore."""
+        return self.run.db
+
+    def warn(self, message: str) -> None:
+        self.run.warn(message)
+
+    def fetch(
+        self, source: Source, table: str, columns: Iterable[str], condition: Condition | None, as_name: str
+    ) -> str:
+        """Reads rows into a scratch table, and returns the quoted name of the view `as_name` on them."""
+        rows = self.run.scratch_table(as_name)
+        selection = Selection(table=table, columns=tuple(columns), condition=condition, connections=_CONNECTIONS)
+        source.read(selection, _Intake(self.run, rows))
+        self.db.execute(f"create temp view {duck.name(as_name)} as from {rows.new_rows}")
+        return duck.name(as_name)
+
+
+@dataclass
+class _Intake:
+    run: Run
+    rows: StagedTable
+    expected: int | None = None
+
+    def expect(self, rows: int) -> None:
+        self.expected = rows
+
+    def write(self, chunk: pa.Table) -> None:
+        self.rows.write(chunk)
+        self.run.count_read(self.rows.name, chunk.num_rows, self.expected)
+
+    def warn(self, message: str) -> None:
+        self.run.warn(message)
