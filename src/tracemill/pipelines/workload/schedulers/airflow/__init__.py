@@ -1,0 +1,34 @@
+"""`system: airflow`: the metadata database of Apache Airflow 2 or 3."""
+
+from tracemill.pipelines.workload.adapter import Extracted
+from tracemill.pipelines.workload.reading import Reading
+from tracemill.pipelines.workload.schedulers.airflow import attempts, definitions, dependencies, planning, tasks
+from tracemill.pipelines.workload.schedulers.airflow.extraction import extract
+from tracemill.pipelines.workload.schedulers.airflow.metadata import Metadata
+from tracemill.settings import Settings
+from tracemill.sources.protocol import Source
+
+
+def check(settings: Settings, source: Source) -> None:
+    Metadata(source)
+
+
+class Scheduler:
+    def __init__(self, settings: Settings, reading: Reading) -> None:
+        self._reading = reading
+
+    def read(self, source: Source) -> None:
+        metadata = Metadata(source)
+        self._has_run_after = metadata.has("dag_run", "run_after")
+        self._keeps_tries = metadata.has("task_instance_history")
+        if not self._keeps_tries:
+            self._reading.warn("Airflow before 2.10 forgets earlier tries, so only those that a load saw are kept.")
+        extract(metadata, self._reading)
+
+    def transform(self) -> Extracted:
+        reading = self._reading
+        planning.plan(reading, definitions.define(reading), named_by_due_time=self._has_run_after)
+        attempts.derive(reading, keeps_tries=self._keeps_tries)
+        tasks.derive(reading)
+        dependencies.derive(reading)
+        return Extracted(acts="airflow_acts", tasks="airflow_tasks", deps="airflow_deps")
