@@ -1,5 +1,7 @@
+import shutil
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
+from itertools import permutations
 
 import pytest
 from deltalake import DeltaTable
@@ -287,3 +289,61 @@ def test_deltas_end_where_the_source_is(tmp_path_factory, rounds, chunk_rows):
                 del source[id]
         scratch.run()
         assert scratch.rows("from raw.orders order by id") == sorted(source.items())
+
+
+def test_children_with_a_cursor_follow_a_filtered_parent_that_has_none(scratch):
+    scratch.extract("orders: {where: released}, items: {cursor: id, parent: {table: orders, by: {order_id: id}}}")
+    scratch.execute("""
+        create table orders (id integer primary key, released boolean); insert into orders values (1, 0), (2, 1);
+        create table items (id integer primary key, order_id int); insert into items values (10, 1), (20, 2)""")
+    scratch.run()
+    scratch.execute("update orders set released = not released")
+    assert "Give orders a `cursor`" in scratch.run().warnings[0]
+    assert scratch.column("select id from raw.items") == [10]
+
+
+def test_children_that_the_source_pairs_loosely_are_not_repeated(scratch, mariadb):
+    scratch.extract("orders: {cursor: version}, items: {parent: {table: orders, by: {order_id: id}}}", url=mariadb.url)
+    mariadb.execute("""
+        create table orders (id varchar(9) primary key, version int); insert into orders values ('A1', 1);
+        create table items (order_id varchar(9)); insert into items values ('a1')""")
+    scratch.run()
+    scratch.run()
+    assert scratch.column("from raw.items") == ["a1"]
+
+
+def test_another_database_is_no_delta_of_the_first(orders):
+    shutil.copy(orders.folder / "source.db", orders.folder / "trial.db")
+    orders.extract("orders: {cursor: changed}", url="sqlite:///trial.db")
+    orders.run()
+    orders.execute("update orders set note = 'live'")
+    orders.extract("orders: {cursor: changed}")
+    assert "loaded again whole" in orders.run().warnings[0]
+    assert notes(orders) == [(1, "live"), (2, "live")]
+
+
+@pytest.mark.parametrize(("before", "after"), list(permutations(["timestamp", "text", "int"], 2)))
+def test_a_cursor_that_changes_its_type_names_the_remedy(scratch, before, after):
+    scratch.extract("orders: {cursor: changed}")
+    table = "drop table if exists orders; create table orders (id int primary key, changed {}); "
+    values = {"timestamp": "'2024-01-01'", "text": "'2024-01-01'", "int": 1}
+    scratch.execute(table.format(before) + f"insert into orders values (1, {values[before]})")
+    scratch.run()
+    scratch.execute(table.format(after) + f"insert into orders values (1, {values[after]})")
+    with pytest.raises(DataError, match=r"'changed' was .*--full"):
+        scratch.run()
+
+
+def test_a_table_can_be_renamed_and_renamed_back(orders):
+    for name in ("orders", "Orders", "orders"):
+        orders.extract(f"{name}: {{cursor: changed}}")
+        orders.run()
+        assert len(notes(orders)) == 2
+
+
+def test_check_tries_the_filter(erp):
+    erp.execute("create table orders (id int primary key, note text)")
+    erp.extract("sound: {from: orders, where: note is null}, orders: {where: nite is null}")
+    with erp.open() as project:
+        (problem,) = project.check()["raw"]
+    assert "nite" in problem and "SELECT" not in problem

@@ -91,3 +91,33 @@ def test_pseudonyms_filters_and_mistakes(scratch):
     scratch.run()
     assert scratch.rows("select id, length(note) from raw.log") == [("1", 32)]
     assert scratch.files_holding("CLERK07") == []
+
+
+@pytest.mark.parametrize("removed", [False, True])
+def test_another_way_of_reading_reaches_the_files_that_are_there(scratch, removed):
+    scratch.write("in/1.csv", "id,note\n1,ü\n")
+    other = scratch.write("in/2.csv", "id,note\n2,b\n")
+    configure(scratch, "encoding: cp1252")
+    scratch.run()
+    if removed:
+        other.unlink()
+    configure(scratch)
+    scratch.run()
+    assert notes(scratch) == [("1", "ü"), ("2", "b")]
+    assert scratch.run().rows_read == 0
+
+
+def test_a_renamed_file_gets_one_warning(scratch):
+    configure(scratch)
+    file = scratch.write("in/1.csv", "id,note\n1,a\n")
+    scratch.run()
+    file.rename(file.with_name("2.csv"))
+    assert scratch.run().warnings == ["raw.log keeps the rows of 1.csv, no longer among its files, until --full."]
+    assert scratch.run().warnings == []
+
+
+def test_a_tab_can_be_named_as_the_delimiter(scratch):
+    configure(scratch, "delimiter: tab")
+    scratch.write("in/1.csv", "id\tnote\n1\ta,b\n")
+    scratch.run()
+    assert notes(scratch) == [("1", "a,b")]

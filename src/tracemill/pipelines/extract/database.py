@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from tracemill import duck
-from tracemill.pipelines.extract.cursors import changed_rows
+from tracemill.pipelines.extract.cursors import Cursor, changed_rows
 from tracemill.pipelines.extract.intake import Intake
 from tracemill.pipelines.extract.plan import TablePlan, plan_table
 from tracemill.pipelines.extract.settings import Extract
@@ -62,7 +62,7 @@ class DatabaseExtraction:
             load.all_keys = run.scratch_table(f"{plan.name} keys")
             keys = Intake(run, load.all_keys, settings, self._around.pseudonym_key)
             source.read(self._selection(plan, plan.key, plan.scope), keys)
-        watermarks = {cursor.name: cursor.watermark for cursor in plan.cursors}
+        watermarks = {_watermark_name(cursor): cursor.watermark for cursor in plan.cursors}
         run.state[plan.name] = {"settings": plan.fingerprint, "watermarks": watermarks}
         return load
 
@@ -70,7 +70,7 @@ class DatabaseExtraction:
         """The rows to read, or None if the table must be read whole. It sets the cursors to where they were."""
         run = self._run
         remembered = run.state.get(plan.name)
-        if remembered is None or not plan.has_delta:
+        if remembered is None or run.previous(plan.name) is None or not plan.has_delta:
             return None
         if remembered["settings"] != plan.fingerprint:
             run.warn(f"The settings of {run.pipeline}.{plan.name} changed, so it is loaded again whole.")
@@ -79,8 +79,14 @@ class DatabaseExtraction:
         with_parent = plan.children_of(parent.changed) if parent and parent.changed is not None else None
         if not plan.cursors:
             return with_parent and all_of(plan.own_filter, with_parent)
+        if parent and parent.changed is None and parent.plan.scope:
+            run.warn(
+                f"{run.pipeline}.{plan.name} is read whole, because any of its rows may have entered or left the "
+                f"filter of {parent.plan.name}. Give {parent.plan.name} a `cursor` too."
+            )
+            return None
         for cursor in plan.cursors:
-            cursor.watermark = remembered["watermarks"].get(cursor.name)
+            cursor.watermark = remembered["watermarks"].get(_watermark_name(cursor))
         changed = changed_rows(plan.cursors, run.since)
         # A parent that has only now come into scope brings its older children along.
         return all_of(plan.scope, AnyOf((changed, with_parent)) if with_parent else changed)
@@ -99,6 +105,9 @@ class DatabaseExtraction:
         if plan.parent:
             mine = [column for column, _ in plan.by]
             theirs = ", ".join(f"{duck.name(parent)} as {duck.name(child)}" for child, parent in plan.by)
+            if not plan.cursors:
+                # The source may pair rows that differ here, ignoring letter case or padding.
+                outdated.append(Matching(mine, f"from {staged.new_rows}"))
             for parents in self._loads[plan.parent.name].touched:
                 family = f"select {theirs} from ({parents})"
                 outdated.append(Matching(mine, family))
@@ -123,3 +132,8 @@ class DatabaseExtraction:
             self._run.warn(
                 f"{table} lost columns at the source: {', '.join(gone)}. They stay, empty in new rows, until --full."
             )
+
+
+def _watermark_name(cursor: Cursor) -> str:
+    """With the type, because a watermark means nothing in another one."""
+    return f"{cursor.name} {cursor.column.source_type}"

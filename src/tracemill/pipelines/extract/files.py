@@ -7,12 +7,15 @@ import pyarrow as pa
 from tracemill import duck
 from tracemill.errors import DataError, SettingsError, SourceError, SourceUnavailableError, suggestion
 from tracemill.pipelines.extract.intake import Intake
-from tracemill.pipelines.extract.settings import Extract
+from tracemill.pipelines.extract.settings import FILE_KEYS, Extract
 from tracemill.pipelines.protocol import Surroundings, fingerprint
 from tracemill.sources.conditions import Verbatim
 from tracemill.sources.protocol import FILE_COLUMN, ROW_COLUMN, FileSource, Selection, SourceFile
 from tracemill.store.run import Run
 from tracemill.store.staging import Matching, same
+
+_Known = dict[str, dict[str, str | float]]
+"""What is remembered of each file that the table holds rows of."""
 
 
 def matching_files(source: FileSource, name: str, pattern: str | None) -> list[SourceFile]:
@@ -59,7 +62,8 @@ class FileTable:
         self._refuse_files_being_written(source, changed)
         for file in changed:
             known[file.name] = {"fingerprint": file.fingerprint, "modified": file.modified_at.timestamp()}
-        run.state[self._name] = {"settings": self._fingerprint, "files": known}
+        self._warn_once_of_missing_files(known, present)
+        run.state[self._name] = {"settings": self._fingerprint, "reading": self._reading, "files": known}
         if changed:
             self._merge(changed, sorted(known, key=lambda name: (known[name]["modified"], name)))
 
@@ -71,19 +75,35 @@ class FileTable:
         times = [file_format.timezone, file_format.date_order] if self._settings.types else None
         return fingerprint(self._settings.model_dump(mode="json", include=shaping, exclude_defaults=True), times)
 
-    def _files_loaded_before(self, present: list[SourceFile]) -> dict[str, dict[str, str | float]]:
+    @property
+    def _reading(self) -> str:
+        """Of the settings that may rightly differ for files that have been removed, such as the encoding."""
+        return fingerprint(self._settings.model_dump(mode="json", include=FILE_KEYS, exclude_defaults=True))
+
+    def _files_loaded_before(self, present: list[SourceFile]) -> _Known:
         remembered = self._run.state.get(self._name)
-        if remembered is None:
+        if remembered is None or self._run.previous(self._name) is None:
             return {}
-        known: dict[str, dict[str, str | float]] = remembered.get("files", {})
-        if remembered["settings"] == self._fingerprint:
-            return known
-        if gone := sorted(set(known) - {file.name for file in present}):
-            raise DataError(
-                f"The settings of {self._name} changed, but it holds rows of {gone[0]}, which is no longer among its "
-                "files. Put such files back, or use --full to drop their rows."
-            )
-        return {}
+        known: _Known = remembered.get("files", {})
+        gone = _missing(known, present)
+        if remembered["settings"] != self._fingerprint:
+            if gone:
+                raise DataError(
+                    f"The settings of {self._name} changed, but it holds rows of {gone[0]}, which is no longer among "
+                    "its files. Put such files back, or use --full to drop their rows."
+                )
+            return {}
+        if remembered.get("reading") != self._reading:
+            return {name: {**file, "fingerprint": ""} for name, file in known.items()} if gone else {}
+        return known
+
+    def _warn_once_of_missing_files(self, known: _Known, present: list[SourceFile]) -> None:
+        """A file that was only renamed now counts twice."""
+        if news := [name for name in _missing(known, present) if not known[name].get("missed")]:
+            files = news[0] if len(news) == 1 else f"{news[0]} and {len(news) - 1:,} more"
+            self._run.warn(f"{self._staged.name} keeps the rows of {files}, no longer among its files, until --full.")
+            for name in news:
+                known[name]["missed"] = True
 
     def _read(self, source: FileSource, files: list[SourceFile]) -> None:
         for file in files:
@@ -149,3 +169,7 @@ class FileTable:
 
 def _names(files: list[SourceFile]) -> str:
     return ", ".join(duck.text(file.name) for file in files)
+
+
+def _missing(known: _Known, present: list[SourceFile]) -> list[str]:
+    return sorted(known.keys() - {file.name for file in present})

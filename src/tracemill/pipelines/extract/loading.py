@@ -1,12 +1,15 @@
 """Runs or checks an extract pipeline, by the kind of its source."""
 
+import pyarrow as pa
+
 from tracemill.errors import SourceUnavailableError, TracemillError
 from tracemill.pipelines.extract.database import DatabaseExtraction
 from tracemill.pipelines.extract.files import FileTable, matching_files, no_files
 from tracemill.pipelines.extract.plan import TablePlan, plan_table
 from tracemill.pipelines.extract.settings import Extract
 from tracemill.pipelines.protocol import Surroundings
-from tracemill.sources.protocol import FileSource
+from tracemill.sources.conditions import AnyOf, all_of
+from tracemill.sources.protocol import FileSource, Selection
 from tracemill.store.run import Run
 
 
@@ -35,9 +38,20 @@ def check(pipeline: Extract, around: Surroundings) -> list[str]:
                     if not matching_files(source, name, settings.origin):
                         raise no_files(source, name, settings.origin)
                 elif settings.parent is None or settings.parent.table in plans:
-                    plans[name] = plan_table(pipeline, name, source, around, plans)
+                    plan = plan_table(pipeline, name, source, around, plans)
+                    no_rows = all_of(plan.scope, AnyOf(()))
+                    source.read(Selection(table=plan.layout.name, columns=plan.columns, condition=no_rows), _Nowhere())
+                    plans[name] = plan
             except SourceUnavailableError:
                 raise
             except TracemillError as error:
                 problems.append(str(error))
     return problems
+
+
+class _Nowhere:
+    def expect(self, rows: int) -> None: ...
+
+    def write(self, chunk: pa.Table) -> None: ...
+
+    def warn(self, message: str) -> None: ...

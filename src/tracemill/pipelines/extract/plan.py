@@ -6,6 +6,7 @@ from tracemill.errors import SettingsError
 from tracemill.pipelines.extract.cursors import Cursor, cursor_on
 from tracemill.pipelines.extract.settings import Extract, TableSettings
 from tracemill.pipelines.protocol import Surroundings, fingerprint
+from tracemill.secrets import redact
 from tracemill.sources.conditions import Condition, HasParent, Verbatim, all_of
 from tracemill.sources.protocol import Source, TableLayout
 
@@ -15,6 +16,8 @@ class TablePlan:
     """A table's settings, with every name spelled as the source spells it."""
 
     name: str
+    database: str
+    """Tells it from another one, whatever the password."""
     settings: TableSettings
     layout: TableLayout
     columns: tuple[str, ...]
@@ -46,7 +49,7 @@ class TablePlan:
         """Of the settings under which rows loaded earlier would have been different."""
         shaping = {"origin", "columns", "where", "pseudonymize", "parent"}
         settings = self.settings.model_dump(mode="json", include=shaping, exclude_defaults=True)
-        return fingerprint(settings, self.key, self.parent and self.parent.fingerprint)
+        return fingerprint(self.database, settings, self.key, self.parent and self.parent.fingerprint)
 
 
 def plan_table(
@@ -86,6 +89,15 @@ def plan_table(
     columns = tuple(dict.fromkeys(spelled([*chosen, *needed])))
     if not set(key) <= set(columns):
         key = ()
+    origin = around.sources[pipeline.source]
     return TablePlan(
-        name=name, settings=settings, layout=layout, columns=columns, key=key, cursors=cursors, parent=parent, by=by
+        name=name,
+        database=redact(origin.url) if origin.type == "sql" else pipeline.source,
+        settings=settings,
+        layout=layout,
+        columns=columns,
+        key=key,
+        cursors=cursors,
+        parent=parent,
+        by=by,
     )

@@ -49,7 +49,7 @@ class TableSettings(Settings):
 
     types: dict[str, Annotated[str, AfterValidator(_known_type)]] = {}
     encoding: str = "utf-8"
-    delimiter: str | None = Field(None, min_length=1, max_length=1)
+    delimiter: str | None = None
     decimal: Literal[".", ","] | None = None
     header_line: int | None = Field(None, ge=1)
     sheet: str | None = None

@@ -129,8 +129,8 @@ class Postgres(Database):
         return not _REFUSED.search(str(error)) and bool(_LOST.search(str(error)))
 
     def _reason(self, error: Exception) -> str:
-        reason = re.split(r"\nLINE \d+:|\s*Query was:", str(error))[0]
-        return re.sub(r"^.*?(ERROR|FATAL): +|^\w+: (\[libpq\] )?", "", reason)
+        reason = re.split(r"\nLINE \d+:|\s*Query was:|\s*\. SQLSTATE:", str(error))[0]
+        return re.sub(r"(?s)^.*?(ERROR|FATAL): +|^\w+: (\[libpq\] )?", "", reason)
 
     def _cancel(self) -> None:
         for session in tuple(self._sessions):
