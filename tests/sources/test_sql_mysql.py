@@ -1,4 +1,5 @@
 from contextlib import closing
+from dataclasses import replace
 from datetime import UTC, date, datetime
 from decimal import Decimal
 
@@ -6,8 +7,8 @@ import pyarrow as pa
 import pytest
 
 from tests.sources.sql_support import load, opened, read
-from tracemill.errors import SourceUnavailableError
-from tracemill.sources.conditions import Compare, IsNull, NotNull
+from tracemill.errors import SettingsError, SourceUnavailableError
+from tracemill.sources.conditions import AnyOf, Compare, IsNull, NotNull
 from tracemill.sources.sql.generic import Generic
 from tracemill.sources.sql.urls import resolve
 
@@ -56,10 +57,24 @@ def test_zero_dates_are_null_in_chunks_and_conditions(mariadb):
     got = load(mariadb, "t", chunk_rows=1)
     assert got.values("d") == [None, None, date(2024, 5, 1)]
     assert got.warnings == [f"t, column '{c}': {n} zero dates became NULL." for c, n in zip("dtz", "221", strict=True)]
-    for column in "dtz":
-        assert load(mariadb, "t", IsNull(column)).values() == [1, 2]
-        assert load(mariadb, "t", NotNull(column)).values() == [3]
-        assert load(mariadb, "t", Compare(column, "<", date(2030, 1, 1))).values() == [3]
+    for column, unset, others in (("d", [1], [2, 3]), ("t", [1], [2, 3]), ("z", [1, 2], [3])):
+        assert load(mariadb, "t", IsNull(column)).values() == unset
+        assert load(mariadb, "t", NotNull(column)).values() == others
+        assert load(mariadb, "t", Compare(column, "<", date(2030, 1, 1))).values() == others
+
+
+@pytest.mark.parametrize("kind", ["date", "datetime not null", "timestamp null"])
+def test_a_delta_uses_the_cursors_index(mariadb, kind):
+    mariadb.execute(f"""set sql_mode = ''; create table t (id int key, note text, changed {kind}, index (changed));
+        insert into t select seq, '', if(seq = 1, 0, date '2000-01-01' + interval seq day) from seq_1_to_5000""")
+
+    def rows_scanned():
+        return int(mariadb.execute("show global status like 'Handler_read_rnd_next'")[0][1])
+
+    before = rows_scanned()
+    got = load(mariadb, "t", AnyOf((Compare("changed", ">=", date(2013, 9, 9)), IsNull("changed"))))
+    assert sorted(got.values()) == [1, 5000]
+    assert rows_scanned() - before < 5000
 
 
 def test_timestamps_are_instants_whatever_the_servers_zone(mariadb):
@@ -83,3 +98,15 @@ def test_a_killed_connection_can_be_retried(mariadb):
 
     with pytest.raises(SourceUnavailableError):
         load(mariadb, "t", on_write=kill)
+
+
+def test_a_password_may_hold_any_character(mariadb):
+    mariadb.execute(f"""create table t (id int); insert into t values (1);
+        grant select on t to {mariadb.name}@'127.0.0.1' identified by 'pä€'""")
+    assert load(replace(mariadb, user=f"{mariadb.name}:pä€"), "t").values() == [1]
+
+
+@pytest.mark.parametrize("option", ["sslmode=require", "connect_timeout=soon", "ssl_ca=absent.pem"])
+def test_an_unusable_option_is_explained(mariadb, option):
+    with pytest.raises(SettingsError, match="an option that PyMySQL cannot use"):
+        load(replace(mariadb, name=f"{mariadb.name}?{option}"), "t")

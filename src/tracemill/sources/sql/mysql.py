@@ -11,6 +11,7 @@ from pymysql.converters import encoders
 from pymysql.cursors import SSCursor
 from sqlalchemy import URL
 
+from tracemill.errors import SettingsError
 from tracemill.sources.protocol import Column, Selection
 from tracemill.sources.sql.chunks import Delivery, times_from_text, times_of_day
 from tracemill.sources.sql.database import Database
@@ -46,11 +47,12 @@ _INTEGERS = {
     "bigint": (pa.int64(), UNSIGNED_64),
     "year": (pa.int16(), pa.int16()),
 }
-_PARTLY_ZERO = "YEAR({0}) = 0 OR MONTH({0}) = 0 OR DAYOFMONTH({0}) = 0"
+# A range, so that an index can serve it. In conditions, a date such as 2024-00-00 therefore counts as it sorts.
+_ZERO_DATE = "{0} < DATE '0001-01-01'"
 _TIMES = {
-    "date": (pa.date32(), _PARTLY_ZERO),
-    "datetime": (TIMESTAMP, _PARTLY_ZERO),
-    "timestamp": (INSTANT, "{0} < TIMESTAMP '1970-01-01 00:00:00'"),
+    "date": (pa.date32(), _ZERO_DATE),
+    "datetime": (TIMESTAMP, _ZERO_DATE),
+    "timestamp": (INSTANT, "{0} < TIMESTAMP '1970-01-01 00:00:01'"),
 }
 _SHAPES = ("geometry", "point", "linestring", "polygon", "collection")
 # Too many connections, a shutdown, a lock timeout, a deadlock, killed, a changed table, and the client's own.
@@ -75,9 +77,7 @@ class MySql(Database):
 
     def __init__(self, url: URL) -> None:
         super().__init__(place(url), MySqlSyntax(self._reflection))
-        _, options = url.get_dialect()().create_connect_args(url)
-        # With no decoders, PyMySQL leaves values as text.
-        self._options = {"connect_timeout": 20, **options, "charset": "utf8mb4", "conv": encoders}
+        self._options = _options(url)
         self._connection: Any = None
 
     def _connected(self) -> Any:
@@ -129,6 +129,19 @@ class MySql(Database):
         if connection := self._connection:
             self._connection = None
             connection.close()
+
+
+def _options(url: URL) -> dict[str, Any]:
+    try:
+        _, given = url.get_dialect()().create_connect_args(url)
+        # With no decoders, PyMySQL leaves values as text.
+        options = {"connect_timeout": 20, **given, "charset": "utf8mb4", "conv": encoders}
+        # PyMySQL would send it as Latin-1, unlike the server's own client.
+        options["password"] = given.get("password", "").encode()
+        pymysql.connect(**options, defer_connect=True)
+    except (TypeError, ValueError, OSError) as error:
+        raise SettingsError(f"The URL of {place(url)} has an option that PyMySQL cannot use: {error}.") from None
+    return options
 
 
 def _field(name: str, declared: str, comment: str, base: str, precision: str | None, scale: str | None) -> Field:
