@@ -101,6 +101,12 @@ def test_day_and_month_are_not_guessed(tmp_path):
     assert "date_order" not in settings(tmp_path)
 
 
+@pytest.mark.parametrize(("opened", "closed"), [("13/01/2024", "02/03/2024"), ("1/13/2024", "3/2/2024")])
+def test_one_column_settles_day_and_month_for_the_others(tmp_path, opened, closed):
+    assert "date_order" not in start(tmp_path, f"id,opened,closed\n1,{opened},{closed}\n")
+    assert mined(tmp_path) == [("1", "Opened", "01-13 00:00"), ("1", "Closed", "03-02 00:00")]
+
+
 def test_unclear_columns_are_not_guessed(tmp_path):
     assert "'x', 'y', 'z'" in start(tmp_path, "x,y,z\n1,A,2024-01-04\n")
     assert list(settings(tmp_path)["pipelines"]) == ["raw"]

@@ -85,3 +85,17 @@ def test_only_a_run_needs_the_sources_password(scratch):
 def test_leading_zeros_and_words_like_no_stay_text(scratch):
     scratch.configure(table("columns: [007, no, 2024]"))
     assert scratch.open().settings.pipelines["raw"].tables["orders"].columns == ("007", "no", "2024")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "sources: {erp: {type: sql, url: postgresql://reader:open,sesame@db/erp}}",
+        "pipelines: {raw: {type: extract, source: drop, tables: {log: {types: {cost: decimal(12,2)}}}}}",
+    ],
+)
+def test_a_value_cut_by_a_comma_is_explained_and_not_quoted(scratch, text):
+    scratch.configure(text)
+    with pytest.raises(SettingsError, match="a comma ends a value") as raised:
+        scratch.open()
+    assert "sesame" not in str(raised.value)

@@ -186,6 +186,7 @@ def test_composite_ids_queries_and_attributes(scratch):
     ("entry", "error", "message"),
     [
         (PLAIN.replace("step", "stepp"), DataError, "entry 1: raw.log gives no column 'stepp'. Did you mean 'step'"),
+        (PLAIN.replace("step", "Create order"), DataError, "write {value: Create order}"),
         (PLAIN.replace("raw.log", "raw.logs"), QueryError, "Did you mean 'raw.log'"),
         (PLAIN.replace("}", ", attributes: [time]}"), DataError, "the name 'time' is taken"),
         (PLAIN.replace("}", ", where: nonsense}"), QueryError, "entry 1: .*nonsense"),
@@ -229,3 +230,9 @@ def test_tied_events_from_a_database_follow_its_key(scratch, postgres):
     """)
     scratch.run()
     assert steps(scratch) == ["Z", "A", "M"]
+
+
+def test_attributes_that_fit_no_case_get_a_warning(scratch):
+    attributes = "case_attributes: [{table: raw.log, case: padded, columns: step}]"
+    run = build(scratch, "case,step,time,padded\n7,A,2024-01-01,007\n", more=attributes)
+    assert "no row of raw.log belongs to a case" in run.warnings[0]

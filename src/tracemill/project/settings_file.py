@@ -23,6 +23,7 @@ MAX_VALUES = 200_000
 MAX_DEPTH = 50
 _SHOWN_PROBLEMS = 10
 _YAML_HINT = "Check the indentation, and put quotes round a value that holds : # * , or ${...}."
+_COMMA_HINT = "Inside {...} a comma ends a value, so put quotes round one that holds a comma."
 _EXPECTED = {
     "dict_type": "keys with values",
     "model_type": "keys with values",
@@ -113,20 +114,25 @@ def _explain(error: ErrorDetails, document: Any, place: str) -> str:
     else:
         problem = error["msg"].replace("Input", "this").replace("Tuple", "the list").replace(" after validation", "")
         problem += "" if isinstance(error["input"], dict | list) else f", not {error['input']!r}"
-    line, path = _locate(document, location)
-    sentence = problem if problem.endswith((".", "?", "^")) else f"{problem}."
+    line, path, cut = _locate(document, location)
+    sentence = (problem if problem.endswith((".", "?", "^")) else f"{problem}.") + (f" {_COMMA_HINT}" if cut else "")
     return ": ".join(filter(None, (f"{place}, line {line}", path, sentence)))
 
 
-def _locate(node: Any, location: Keys) -> tuple[int, str]:
-    """Skips the parts of pydantic's location that are not in the file, such as a union's tag."""
-    line, path = 1, ""
+def _locate(node: Any, location: Keys) -> tuple[int, str, bool]:
+    """The line, the keys that lead there, and whether a comma seems to have cut a value short there.
+
+    Skips the parts of pydantic's location that are not in the file, such as a union's tag.
+    """
+    line, path, remnants = 1, "", list[object]()
     for part in location:
         if isinstance(node, dict) and (keys := [key for key in node if str(key) == part]):
             # A key that came through a YAML merge has no line here.
             line = node.lc.data[keys[0]][0] + 1 if keys[0] in (node.lc.data or ()) else line  # type: ignore[attr-defined]
-            node, path = node[keys[0]], f"{path}.{part}"
+            remnants = [key for key in list(node)[1:] if node[key] is None and node.fa.flow_style()]  # type: ignore[attr-defined]
+            # A remnant may be the rest of a password.
+            node, path = node[keys[0]], path if keys[0] in remnants else f"{path}.{part}"
         elif isinstance(node, list) and isinstance(part, int) and part < len(node):
             line = node.lc.item(part)[0] + 1  # type: ignore[attr-defined]
             node, path = node[part], f"{path}[{part + 1}]"
-    return line, path.lstrip(".")
+    return line, path.lstrip("."), bool(remnants)

@@ -13,7 +13,7 @@ def with_attributes(
     db: duck.Connection, cases: str, given: Sequence[tuple[CaseAttributes, InputRows]], warn: Callable[[str], None]
 ) -> str:
     """The query `cases`, with each attribute's first value. A log often has it in one of a case's rows only."""
-    taken = list(CASE_COLUMNS)
+    own, taken = cases, list(CASE_COLUMNS)
     for settings, rows in given:
         named = settings.columns or {column: column for column in rows.types if column.lower() != "case_id"}
         attributes = rows.attributes(named, taken)
@@ -34,5 +34,7 @@ def with_attributes(
             warn(
                 f"{rows.place}: {name!r} has several values in {count:,} cases, such as {example!r}. The first is used."
             )
+        if not duck.value(db, f"select true from ({own}) semi join {table} using (case_id) limit 1"):
+            warn(f"{rows.place}: no row of {rows.origin} belongs to a case of the log. Compare their case ids.")
         cases = f"select * exclude (__varies) from ({cases}) left join {table} using (case_id)"
     return cases

@@ -136,7 +136,12 @@ class MappedEntry:
         return {f"__order {rank:02} {kind}": sql for rank, (sql, kind) in enumerate(terms)}
 
     def _text(self, mapped: str | Constant) -> str:
-        return duck.text(mapped.value) if isinstance(mapped, Constant) else self._rows.text(mapped)
+        if isinstance(mapped, Constant):
+            return duck.text(mapped.value)
+        try:
+            return self._rows.text(mapped)
+        except DataError as error:
+            raise DataError(f"{error} For fixed text, write {{value: {mapped}}}.") from None
 
     def _written(self, columns: tuple[str, ...]) -> str:
         return f"nullif(concat_ws(' ', {duck.names(map(self._rows.column, columns))}), '')"

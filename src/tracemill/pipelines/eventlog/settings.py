@@ -24,7 +24,7 @@ TimeColumns = Annotated[Names, Field(min_length=1, max_length=2)]
 
 
 class Constant(Settings):
-    value: str
+    value: str = Field(min_length=1)
 
 
 class Rows(Settings):

@@ -2,17 +2,19 @@
 
 import re
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
 import pyarrow as pa
 
 from tracemill import duck
 from tracemill.errors import DataError
+from tracemill.settings import DateOrder
 from tracemill.timetext import read_times
 
 Kind = Literal["instant", "day", "clock", "other"]
 
 _TIME_WORD = re.compile(r"time|date|datum|zeit|stamp|\b(at|on|am|ts|day|tag|start|end)$")
+_NO_MONTH = r"(1[3-9]|2\d|3[01])"
 _UMLAUTS = str.maketrans({"ä": "ae", "ö": "oe", "ü": "ue"})
 # A few bad cells leave it a time column. The run then names them.
 _READABLE_SHARE = 0.8
@@ -31,6 +33,8 @@ class Profile:
     """Whether a database that compares two values finds the later one greater."""
     doubt: str | None
     """Why day and month cannot be told apart."""
+    date_orders: frozenset[DateOrder]
+    """Those in which a value such as 13/01/2024 is written."""
 
     def is_named(self, pattern: str) -> bool:
         """Whether the name, with its words run together, matches."""
@@ -57,6 +61,8 @@ def _profile(db: duck.Connection, column: pa.Table, place: str) -> Profile:
                bool_and(regexp_full_match(cell, '\d{{5,6}}')) as packed_clock,
                bool_and(regexp_full_match(cell, '(?i)\d\d?:\d\d(:\d\d([.,]\d+)?)? ?([ap]m)?')) as clock,
                bool_and(regexp_full_match(cell, '\d{{4}}-\d\d-\d\d([T ][\d:.]+)?|\d{{8}}')) as sortable,
+               bool_or(regexp_matches(cell, '^{_NO_MONTH}[/-]\d\d?[/-]')) as "day-first",
+               bool_or(regexp_matches(cell, '^\d\d?[/-]{_NO_MONTH}[/-]')) as "month-first",
                count(*) filter (regexp_matches(cell, '\d.*\d.*\d.*\d')) as with_digits
         from (select nullif(trim({duck.name(name)}::varchar), '') as cell from sample)"""
     seen = duck.rows(db, query)[0]
@@ -80,6 +86,7 @@ def _profile(db: duck.Connection, column: pa.Table, place: str) -> Profile:
         is_whole_number=bool(seen["whole"]),
         sorts_by_time=pa.types.is_temporal(arrow_type) or bool(seen["sortable"]),
         doubt=doubt,
+        date_orders=frozenset(order for order in get_args(DateOrder) if kind != "other" and seen[order]),
     )
 
 

@@ -12,6 +12,7 @@ from tracemill import duck
 from tracemill.project.starter.columns import Profile, profile, words_of
 from tracemill.project.starter.origins import Origin, Table
 from tracemill.project.starter.roles import CaseRows, EventRows, Moment, find_cursor, find_events, step_name
+from tracemill.settings import DateOrder
 
 # Columns that an event log's tables have of their own.
 _OF_EVENTS = {"case_id", "seq", "activity", "time", "start", "resource", "origin", "previous_activity", "wait_seconds"}
@@ -24,6 +25,12 @@ class _Examined:
     table: Table
     columns: list[Profile]
     events: EventRows | CaseRows | None
+
+    @property
+    def date_order(self) -> DateOrder | None:
+        """What some columns show, where others leave it open."""
+        shown = {order for column in self.columns for order in column.date_orders}
+        return shown.pop() if len(shown) == 1 and any(column.doubt for column in self.columns) else None
 
     def others(self, used: Iterable[Profile | None], taken: set[str]) -> list[str]:
         skipped = {column.name for column in used if column}
@@ -55,6 +62,8 @@ def propose(origin: Origin) -> tuple[str, list[str]]:
         lines.append("      # With a cursor, later runs read only what changed. Without one, they replace the table.")
     for table in tables:
         settings = _file_settings(table) if origin.has_files else _table_settings(table, notes)
+        if table.date_order:
+            settings["date_order"] = table.date_order
         lines.append(f"      {_yaml(table.name)}: {_yaml(settings)}")
     return "\n".join([*lines, "", *_event_log(tables, notes), ""]), notes
 
@@ -108,7 +117,8 @@ def _event_log(tables: list[_Examined], notes: list[str]) -> list[str]:
         entries, moments = _event_rows(table, events, notes), [events.time, *filter(None, [events.start])]
     else:
         entries, moments = _case_rows(table, events, notes), list(events.steps)
-    notes += [column.doubt for moment in moments for column in moment.columns if column.doubt][:1]
+    if not table.date_order:
+        notes += [column.doubt for moment in moments for column in moment.columns if column.doubt][:1]
     notes.append("Times without a zone are taken as UTC. If they are local, set `timezone`.")
     if others:
         notes.append(f"These hold events too, and are not in the log: {', '.join(t.name for t, _ in others)}.")
