@@ -39,7 +39,7 @@ def test_a_days_work(shop):
     assert "rolled back" in shop.cli("runs", "raw").stdout
     assert shop.cli("status").stdout.splitlines()[2].split()[:2] == ["raw", "extract"]
     assert "MB freed" in shop.cli("clean").stdout
-    shop.cli("export", "flow", "map.svg")
+    assert shop.cli("export", "flow", "map.svg").stderr == ""
     assert "Create" in (shop.folder / "map.svg").read_text()
 
 
@@ -68,6 +68,11 @@ def test_json_keeps_every_digit(shop):
 def test_a_table_shows_control_characters_as_text(shop):
     shown = shop.cli("sql", "select chr(27) || '[2J' as text, 12 as n, now() as t").stdout
     assert shown.splitlines()[2].startswith("\\x1b[2J  12  20")
+
+
+def test_a_table_shows_numbers_as_sql_writes_them(shop):
+    shown = shop.cli("sql", "select 0::decimal(12,8) d, 0.1::float f, 7 as number").stdout
+    assert shown.splitlines()[2] == "0.00000000  0.1       7"
 
 
 @pytest.mark.parametrize(

@@ -15,9 +15,9 @@ def printable(text: str) -> str:
     return _CONTROL.sub(lambda found: repr(found[0])[1:-1], text)
 
 
-def print_table(headings: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+def print_table(headings: Sequence[str], rows: Sequence[Sequence[object]], *, numeric: Sequence[bool] = ()) -> None:
     """One line a row and nothing cut, so that it can be searched and copied. Numbers go to the right."""
-    numeric = [any(type(row[n]) in (int, float, Decimal) for row in rows) for n in range(len(headings))]
+    numeric = numeric or [any(type(row[n]) in (int, float, Decimal) for row in rows) for n in range(len(headings))]
     lines = [[printable("NULL" if cell is None else str(cell)) for cell in row] for row in (headings, *rows)]
     widths = [max(cell_len(line[n]) for line in lines) for n in range(len(headings))]
     lines.insert(1, ["-" * min(width, 60) for width in widths])

@@ -15,14 +15,13 @@ def print_as_table(batches: pa.RecordBatchReader) -> None:
     numeric = [
         pa.types.is_integer(t) or pa.types.is_floating(t) or pa.types.is_decimal(t) for t in batches.schema.types
     ]
-    shown = ", ".join(f"#{n + 1}" if is_number else f"#{n + 1}::varchar" for n, is_number in enumerate(numeric))
     with duck.connect() as db:
         for batch in batches:
             db.register("batch", batch.slice(0, _SHOWN_ROWS + 1))
-            rows += db.sql(f"select {shown} from batch").fetchall()
+            rows += db.sql("select columns(*)::varchar from batch").fetchall()
             if len(rows) > _SHOWN_ROWS:
                 break
-    print_table(batches.schema.names, rows[:_SHOWN_ROWS])
+    print_table(batches.schema.names, rows[:_SHOWN_ROWS], numeric=numeric)
     if len(rows) > _SHOWN_ROWS:
         print(f"These are the first {_SHOWN_ROWS:,} rows. --format csv or json gives all.", file=sys.stderr)
 

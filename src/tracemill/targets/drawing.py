@@ -2,7 +2,10 @@
 
 import html
 import math
+import os
 import textwrap
+from functools import cache
+from pathlib import Path
 
 import pygraphviz
 from lxml import etree
@@ -20,6 +23,7 @@ _SVG = "{http://www.w3.org/2000/svg}"
 
 def draw_map(process: ProcessMap) -> str:
     """An `<svg>` element with no script or link. The group `activity-N` is `process.activities[N]`; so for `edge-N`."""
+    _load_fonts_quietly()
     slow_from = _slow_threshold(process)
     graph = pygraphviz.AGraph(directed=True, strict=False, name="map")
     graph.graph_attr.update(fontname=_FONT, label=_caption(process, slow_from), labelloc="t", labeljust="l")
@@ -50,6 +54,19 @@ def draw_map(process: ProcessMap) -> str:
         for title in group.findall(f"{_SVG}title"):
             title.text = _printable(tooltips[group.get("id", "")])
     return etree.tostring(svg, encoding="unicode")
+
+
+@cache
+def _load_fonts_quietly() -> None:
+    """On first use, the wheel's Fontconfig complains of a newer system's sample files. No setting stops that."""
+    standard_error = os.dup(2)
+    try:
+        with Path(os.devnull).open("wb") as nowhere:
+            os.dup2(nowhere.fileno(), 2)
+        pygraphviz.AGraph(label="fonts", fontname=_FONT).draw(format="svg", prog="dot")
+    finally:
+        os.dup2(standard_error, 2)
+        os.close(standard_error)
 
 
 def _activity_look(activity: Activity, most: int) -> dict[str, object]:
