@@ -205,6 +205,15 @@ class Project:
         }
         return {name: answers for name, answers in found.items() if answers}
 
+    def backtest(self, pipeline: str, *, runs: int = 30) -> pa.Table:
+        """For each workflow, how far off forecasts of its latest `runs` would have been, beside "same as last time"."""
+        from tracemill.pipelines.workload.backtest import backtest
+
+        workloads = [name for name, one in self.settings.pipelines.items() if one.type == "workload"]
+        if pipeline not in workloads:
+            raise SettingsError(f"There is no workload pipeline {pipeline!r}. {suggestion(pipeline, workloads)}")
+        return backtest(pipeline, self._store.snapshot(), runs)
+
     def close(self) -> None:
         if "_store" in vars(self):
             self._store.close()

@@ -1,0 +1,68 @@
+"""When active and planned tasks will start and end: `_forecast`."""
+
+from datetime import datetime
+
+import pyarrow as pa
+
+from tracemill import duck
+from tracemill.pipelines.workload.graph import Warn
+from tracemill.pipelines.workload.simulation import Edge, Simulation, Task
+
+_ESTIMATE = "coalesce(source_expected_seconds, epoch(planned_end) - epoch(planned_start))"
+_UNFINISHED = f"""
+    create temp table _unfinished as
+    with awaited as (
+        select target as n, max(ended_at) as ready_at, max(ended_at) filter (is_external) as released_at,
+            bool_or(not is_external) as follows
+        from _edges where target in (select n from _nodes where is_open)
+        group by target
+    )
+    select n, parent, has_children, coalesce(wait_seconds, 0) as wait_seconds,
+        coalesce(min_seconds, {_ESTIMATE}) as min_seconds,
+        coalesce(expected_seconds, {_ESTIMATE}) as expected_seconds,
+        coalesce(max_seconds, {_ESTIMATE}) as max_seconds,
+        epoch(node.started_at) as started_at,
+        epoch(if(node.started_at is null, ready_at, released_at)) as ready_at,
+        -- After a predecessor, the scheduler's own forecast would hold the optimistic one back.
+        epoch(case
+            when depth = 0 then coalesce(planned_start, node.due_at) when follows is not true then planned_start
+        end) as not_before
+    from _nodes node join _tasks t on t.rowid = n left join awaited using (n) left join _runtimes using (definition)
+    where is_open
+"""
+SECONDS = "[coalesce(min_seconds, 0), coalesce(expected_seconds, 0), coalesce(max_seconds, 0)] as seconds"
+
+
+def forecast_unfinished(db: duck.Connection, now: datetime, warn: Warn) -> None:
+    db.execute(_UNFINISHED)
+    tasks = f"select * exclude (min_seconds, expected_seconds, max_seconds), {SECONDS} from _unfinished"
+    edges = """
+        select source, target, is_external from _edges
+        where source in (select n from _unfinished) and target in (select n from _unfinished)
+    """
+    played = play(db, tasks, edges, now.timestamp())
+    if played.cycles:
+        task = duck.value(db, f"select task_id from _tasks where rowid = {played.cycles[0]}")
+        warn(f"Unfinished tasks wait for each other in a cycle, {task!r} among them. The forecast cuts it there.")
+    times = {
+        "n": pa.array(played.ends, pa.int64()),
+        "start": pa.array((played.starts[n][1] for n in played.ends), pa.float64()),
+        "ends": pa.array(played.ends.values(), pa.list_(pa.float64())),
+    }
+    db.register("_played", pa.table(times))
+    db.execute("""
+        create temp table _forecast as
+        select n, min_seconds, expected_seconds, max_seconds, to_timestamp(start) as expected_start,
+            to_timestamp(ends[1]) as optimistic_end, to_timestamp(ends[2]) as expected_end,
+            to_timestamp(ends[3]) as pessimistic_end
+        from _played join _unfinished using (n)
+    """)
+
+
+def play(db: duck.Connection, tasks: str, edges: str, now: float) -> Simulation:
+    """The queries' columns are those of `Task` and `Edge`."""
+    return Simulation(
+        (Task(**row) for row in duck.rows(db, f"from ({tasks}) order by n")),
+        map(Edge._make, db.sql(f"from ({edges}) order by all").fetchall()),
+        now,
+    )

@@ -1,0 +1,64 @@
+"""One run: read the scheduler, let go of it, analyse the runs that changed, and stage them."""
+
+from datetime import UTC, datetime, timedelta
+
+from tracemill.pipelines.protocol import Surroundings, fingerprint
+from tracemill.pipelines.workload import critical_path, deadlines, forecast, graph, merging, runtimes, schedulers
+from tracemill.pipelines.workload.adapter import Scheduler
+from tracemill.pipelines.workload.reading import Reading
+from tracemill.pipelines.workload.settings import Workload
+from tracemill.pipelines.workload.tables import Tables
+from tracemill.store.run import Run
+
+
+def load(settings: Workload, run: Run, around: Surroundings) -> None:
+    now = datetime.now(UTC)
+    tables = Tables(run)
+    _warn_of_gap(run)
+    _move_cursors(settings, run, now)
+    reading = Reading(
+        run=run,
+        now=now,
+        forecast_until=now + timedelta(hours=settings.forecast_hours),
+        state=run.state["cursors"],
+        since=run.since and run.since.astimezone(UTC),
+        previous=tables.previous("con"),
+    )
+    scheduler: Scheduler = schedulers.adapter(settings.system).Scheduler(settings.scheduler_settings(), reading)
+    with run.step("read"), around.open_source(settings.source, run) as source:
+        scheduler.read(source)
+    with run.step("transform"):
+        merging.merge(run, tables, scheduler.transform())
+        graph.build(run.db, tables.previous("con"), run.warn)
+    with run.step("runtimes"):
+        runtimes.update(run, tables)
+    with run.step("forecast"):
+        forecast.forecast_unfinished(run.db, now, run.warn)
+    with run.step("critical paths"):
+        critical_path.find(run.db)
+    with run.step("stage"):
+        con = tables.stage_runs()
+    with run.step("deadlines"):
+        deadlines.stage(run, tables, con, settings.deadlines, around.timezone, now)
+
+
+def _move_cursors(settings: Workload, run: Run, now: datetime) -> None:
+    scope = fingerprint(settings.source, settings.system, settings.scheduler_settings())
+    changed = run.state.get("settings", scope) != scope
+    if changed and not run.full:
+        run.warn(f"The settings of {run.pipeline} changed, so the scheduler is read again whole.")
+    cursors = {} if changed or run.full else run.state.get("cursors", {})
+    run.state.update(settings=scope, read_at=now.isoformat(), cursors=cursors)
+
+
+def _warn_of_gap(run: Run) -> None:
+    if run.since is None:
+        return
+    since = f"{run.since.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"
+    if "read_at" not in run.state:
+        run.warn(f"--since leaves a gap: what ended before {since} is not loaded. Use --full to load it.")
+    elif run.since > (last := datetime.fromisoformat(run.state["read_at"])):
+        run.warn(
+            f"--since leaves a gap from the last load, at {last:%Y-%m-%d %H:%M:%S} UTC, to {since}. "
+            f"Use --since {last:%Y-%m-%dT%H:%M:%SZ} to fill it."
+        )
