@@ -86,7 +86,8 @@ _ATTEMPTS = """
                t.state in ('success', 'failed', 'skipped', 'upstream_failed', 'removed') as is_final
         from tries t
         join runs using (run)
-        left join closed_tries b on (b.run, b.name, b.map_index, b.try_number) = (t.run, t.name, t.map_index, attempt - 1)
+        left join closed_tries b
+            on (b.run, b.name, b.map_index, b.try_number) = (t.run, t.name, t.map_index, attempt - 1)
         left join first_checks c on (c.run, c.name, c.map_index, c.try_number) = (t.run, t.name, t.map_index, attempt)
         left join (select run, name, -1 as map_index from instances where map_index = 0) first
             on (first.run, first.name, first.map_index) = (t.run, t.name, t.map_index))
@@ -104,28 +105,17 @@ _ATTEMPTS = """
            case when is_final then end_date end as ended_at
     from timed"""
 
-# Airflow drops a sensor's checks with its next try, and before 2.10 the whole try. What a load saw of them is kept.
-_LOADED_TRIES = """
-    create table loaded_tries as
-    select a.* replace (p.task_id as task_id, p.attempt as attempt, false as is_latest, p.source_status as state,
-                        case when p.phase = 'active' then 'unknown' else p.status end as status,
-                        p.activated_at as activated_at, p.started_at as started_at, p.ended_at as ended_at)
-    from attempts a
-    join runs using (run)
-    join (from {previous}) p
-        on (p.workflow, p.workflow_run, p.name, coalesce(p.instance, -1)) = (dag_id, run_id, a.name, map_index)
-    where a.is_latest and a.attempt > 1 and p.attempt < a.attempt and p.started_at is not null;
-
+# Airflow drops a sensor's checks when its next try begins. The start that an earlier load saw is kept.
+_KEEP_STARTS = """
     update attempts a set started_at = seen.started_at, activated_at = seen.activated_at
-    from loaded_tries seen
-    where a.task_id = seen.task_id and seen.started_at < a.started_at and coalesce(seen.ended_at = a.ended_at, true);
-
-    insert into attempts from loaded_tries anti join attempts using (task_id)"""
+    from (select p.task_id, p.activated_at, p.started_at, p.ended_at
+          from (from {previous}) p semi join (from attempts where not is_latest) using (task_id)) seen
+    where a.task_id = seen.task_id and seen.started_at < a.started_at and coalesce(seen.ended_at = a.ended_at, true)"""
 
 
 def derive(reading: Reading, *, keeps_tries: bool) -> None:
     tries = _TRIES.format(uncounted="false" if keeps_tries else _UNCOUNTED)
-    loaded = _LOADED_TRIES.format(previous=reading.previous)
-    for statement in (_RUNS, _INSTANCES, _CLOSED_TRIES, _FIRST_CHECKS, tries, _ATTEMPTS, loaded):
+    keep_starts = _KEEP_STARTS.format(previous=reading.previous)
+    for statement in (_RUNS, _INSTANCES, _CLOSED_TRIES, _FIRST_CHECKS, tries, _ATTEMPTS, keep_starts):
         reading.db.execute(statement)
     reading.db.execute("drop view tries; drop table instances")

@@ -21,7 +21,7 @@ _NAMED_RUNS = """
     select dag_id, run_id, task_id as name, map_index, if(key = 'trigger_run_id', 'trigger', 'sensor') as kind,
            unnest(if(json_type(named) = 'ARRAY', named ->> '$[*]', [named ->> '$'])) as other_run
     from parsed
-    where named is not null"""
+    where json_type(named) in ('ARRAY', 'VARCHAR')"""
 
 _TRIGGERS = """
     create table triggers as

@@ -1,7 +1,7 @@
 """The scheduled DAGs, and their runs still to come."""
 
 from collections.abc import Iterator
-from datetime import datetime
+from datetime import datetime, timedelta
 from itertools import islice
 from typing import Any
 
@@ -11,6 +11,7 @@ from tracemill.pipelines.workload.schedulers.airflow.definitions import Schedule
 
 MAX_RUNS_OF_A_DAG = 1_000
 MAX_PLANNED_TASKS = 250_000
+OVERDUE_AFTER = timedelta(minutes=15)
 
 _DAGS = """
     create table dags as
@@ -63,9 +64,15 @@ def plan(reading: Reading, schedules: dict[str, Schedule], *, named_by_due_time:
     store(reading, "schedules", columns, scheduled)
     db.execute(_ACTS.format(previous=reading.previous))
 
+    live = duck.rows(db, _LIVE)
+    if overdue := [dag["dag_id"] for dag in live if dag["next_due"] < reading.now - OVERDUE_AFTER]:
+        reading.warn(
+            f"DAGs whose next run is overdue: {len(overdue):,}, such as {overdue[0]!r}. Overdue runs are not planned. "
+            "Check that Airflow's scheduler is running, and the DAGs' `max_active_runs`."
+        )
     runs = [
         (dag["dag_id"], f"scheduled__{(due if named_by_due_time else logical).isoformat()}", due)
-        for dag in duck.rows(db, _LIVE)
+        for dag in live
         for logical, due in _within_limits(reading, dag, schedules[dag["dag_id"]])
     ]
     store(reading, "due_runs", "dag_id varchar, run_id varchar, due_at timestamptz", runs)
@@ -88,7 +95,7 @@ def _within_limits(reading: Reading, dag: dict[str, Any], schedule: Schedule) ->
         )
     if len(runs) > MAX_RUNS_OF_A_DAG:
         reading.warn(f"Only the next {MAX_RUNS_OF_A_DAG:,} runs of {dag['dag_id']!r} are planned.")
-    return runs[:MAX_RUNS_OF_A_DAG]
+    return [(logical, due) for logical, due in runs[:MAX_RUNS_OF_A_DAG] if due > reading.now]
 
 
 def _upcoming(
