@@ -1,8 +1,10 @@
 """What the reader of every format is given, and what it hands on."""
 
+import codecs
 import gzip
 import io
 import itertools
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -12,10 +14,16 @@ from typing import IO, NoReturn, cast
 import pyarrow as pa
 
 from tracemill.errors import DataError, SettingsError
-from tracemill.sources.protocol import FILE_COLUMN, ROW_COLUMN, Column, FileFormat
+from tracemill.sources.protocol import FILE_COLUMN, PROBLEM_COLUMN, ROW_COLUMN, Column, FileFormat
 
 MAX_COLUMNS = 2_000
 MAX_LINE_CHARACTERS = 4_000_000
+TOO_LONG = f"it is longer than the limit of {MAX_LINE_CHARACTERS:,} characters."
+NOT_TEXT = "it holds half of a character, or bytes that are not in the `encoding`."
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
+# Marks bad bytes for `is_text` to find. Python's own surrogateescape cannot mark those of UTF-16.
+codecs.register_error("tracemill.mark", lambda error: ("\udcff", cast(UnicodeDecodeError, error).end))
 
 
 @dataclass(frozen=True)
@@ -24,7 +32,7 @@ class Cells:
 
     columns: tuple[Column, ...]
     batches: Callable[[], Iterator[pa.Table]]
-    """Each call starts again at the first row."""
+    """Each call starts again at the first row. A lenient read's batches end with `_problem`."""
     locate: Callable[[int], str]
     """Where a person finds the data row with this number, such as "line 7". May be slow."""
     types: Mapping[str, str] = field(default_factory=dict)
@@ -46,17 +54,25 @@ class InputFile:
         return cast(IO[bytes], gzip.open(self.path)) if self.name.lower().endswith(".gz") else self.path.open("rb")
 
     def text(self) -> IO[str]:
+        errors = "tracemill.mark" if self.format.lenient else "strict"
         try:
-            return io.TextIOWrapper(self.cleanup.enter_context(self.binary()), self.format.encoding, newline="")
+            return io.TextIOWrapper(self.cleanup.enter_context(self.binary()), self.format.encoding, errors, newline="")
         except LookupError:
             raise SettingsError(f"{self.name}: `encoding` {self.format.encoding!r} is unknown. Try cp1252.") from None
 
     def lines(self, stream: IO[str]) -> Iterator[str]:
         """The lines of a stream that is at its start, without a byte-order mark."""
-        for number, line in enumerate(iter(lambda: stream.readline(MAX_LINE_CHARACTERS + 1), ""), 1):
-            if len(line) > MAX_LINE_CHARACTERS:
-                self.refuse(f"line {number}", f"it is longer than the limit of {MAX_LINE_CHARACTERS:,} characters.")
+        for number, line in enumerate(iter(lambda: self.next_line(stream), ""), 1):
+            if len(line) > MAX_LINE_CHARACTERS and not self.format.lenient:
+                self.refuse(f"line {number}", TOO_LONG)
             yield line.removeprefix("\ufeff") if number == 1 else line
+
+    def next_line(self, stream: IO[str]) -> str:
+        """A line over the limit is cut short, but stays over it. A lenient read skips the rest."""
+        line = rest = stream.readline(MAX_LINE_CHARACTERS + 2)
+        while self.format.lenient and len(rest) > MAX_LINE_CHARACTERS and not rest.endswith(("\n", "\r")):
+            rest = stream.readline(MAX_LINE_CHARACTERS + 2)
+        return line
 
     def refuse(self, where: str | None, problem: str) -> NoReturn:
         raise DataError(f"{self.name}, {where}: {problem}" if where else f"{self.name}: {problem}") from None
@@ -69,7 +85,7 @@ class InputFile:
         """Names that differ in more than letter case, as Delta and DuckDB need: a second `id` becomes `id_2`."""
         names = [name or f"column_{position}" for position, name in enumerate(written, 1)]
         self.check_width(len(names))
-        taken = {FILE_COLUMN, ROW_COLUMN}
+        taken = {FILE_COLUMN, ROW_COLUMN, *([PROBLEM_COLUMN] if self.format.lenient else [])}
         reserved = {name.casefold() for name in names}
         for position, name in enumerate(names):
             if name.casefold() in taken:
@@ -79,6 +95,14 @@ class InputFile:
                 self.warn(f"{self.name}: the column name {name!r} is taken, so one is loaded as {names[position]!r}.")
             taken.add(names[position].casefold())
         return names
+
+
+def is_text(content: str) -> bool:
+    return content.isascii() or not _SURROGATE.search(content)
+
+
+def without_problems(batch: pa.Table) -> pa.Table:
+    return batch.append_column(PROBLEM_COLUMN, pa.nulls(batch.num_rows, pa.string()))
 
 
 def text_columns(names: Iterable[str]) -> tuple[Column, ...]:

@@ -1,9 +1,11 @@
 """CSV and its kin. The `csv` module reads the first lines and explains faults; Arrow reads the rest."""
 
 import csv
+import io
 import itertools
 import re
-from collections.abc import Iterable, Iterator
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import IO, NoReturn
 
@@ -12,13 +14,32 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from tracemill.errors import SettingsError
-from tracemill.sources.files.cells import MAX_LINE_CHARACTERS, Cells, InputFile
-from tracemill.sources.files.header import SAMPLE_LINES, Row, find_header, require_header, table_below
+from tracemill.sources.files.cells import (
+    MAX_LINE_CHARACTERS,
+    TOO_LONG,
+    Cells,
+    InputFile,
+    is_text,
+    text_columns,
+    without_problems,
+)
+from tracemill.sources.files.header import (
+    SAMPLE_LINES,
+    Row,
+    find_header,
+    named_columns,
+    named_record,
+    require_header,
+    table_below,
+    without_empty_rows,
+)
+from tracemill.sources.files.records import tables
+from tracemill.sources.files.salvage import BAD_QUOTE, OPEN_QUOTE, salvaged_rows
+from tracemill.sources.files.spool import Record
 
 # The first wins a tie. Commas come last because they also occur in numbers and prose.
 _DELIMITERS = "\t;|,"
 _BLOCK_CHARACTERS = MAX_LINE_CHARACTERS // 2
-_OPEN_QUOTE = re.compile(r'"(?:[^"]++|"")*+')
 
 
 def read(file: InputFile) -> Cells:
@@ -33,12 +54,17 @@ def read(file: InputFile) -> Cells:
     sample = list(_rows(lines, delimiter))
     header = require_header(file, sample)
     # Some programs end only the header with a separator, or only the rows.
-    first = next((row for row in sample if row.line > header.line), header)
-    width = len(
-        first.cells if header.extent <= len(first.cells) and first.extent <= len(header.cells) else header.cells
-    )
+    widths = Counter(len(row.cells) for row in sample if row.line > header.line and _matches(row, header))
+    width = max([len(header.cells), *widths], key=widths.__getitem__)
     file.check_width(width)
     body = _Body(file, delimiter, header, width)
+    if file.format.lenient:
+        if len(lines[header.line - 1]) > MAX_LINE_CHARACTERS:
+            file.refuse(f"line {header.line}", TOO_LONG)
+        if not is_text("".join(header.cells)):
+            raise UnicodeError
+        columns = {at: name for at, name in named_columns(file, header, sample).items() if at < width}
+        return Cells(text_columns(columns.values()), lambda: body.lenient_batches(columns), body.locate)
     return table_below(file, header, sample, body.batches, body.locate, writes_points=delimiter == ",")
 
 
@@ -71,7 +97,11 @@ def _fit(lines: list[str], delimiter: str, header_line: int | None) -> float:
         # With no separator in the header, a comma further down is more likely a fault than any other sign.
         return -len(lines) - (1 if delimiter == "," else 2)
     below = (row for row in rows if row.line >= header.line)
-    return sum(1 if row.extent <= len(header.cells) and header.extent <= len(row.cells) else -1 for row in below)
+    return sum(1 if _matches(row, header) else -1 for row in below)
+
+
+def _matches(row: Row, header: Row) -> bool:
+    return row.extent <= len(header.cells) and header.extent <= len(row.cells)
 
 
 def _without_padding(batch: pa.Table) -> pa.Table:
@@ -90,6 +120,66 @@ class _Body:
     width: int
 
     def batches(self) -> Iterator[pa.Table]:
+        with self._stream() as stream:
+            for block in self._blocks(stream):
+                try:
+                    batch = self._parsed(block)
+                except pa.ArrowInvalid as error:
+                    self._explain(str(error))
+                yield batch
+
+    def lenient_batches(self, columns: Mapping[int, str]) -> Iterator[pa.Table]:
+        """Only a block with a fault is read row by row."""
+        line = self.header.last_line + 1
+
+        def records(block: str) -> Iterator[Record | str]:
+            nonlocal line
+            lines, further = deque(io.StringIO(block, newline="")), iter(lambda: self.file.next_line(stream), "")
+            for row, fault in salvaged_rows(lines, further, line=line, delimiter=self.delimiter, width=self.width):
+                line = row.last_line + 1
+                if fault:
+                    yield f"line {row.line}: {fault}"
+                elif row.extent:
+                    cells = [row.cells[0], *(cell.lstrip(" ") for cell in row.cells[1:])] if self._padded else row.cells
+                    yield named_record(row._replace(cells=cells), columns, f"line {row.line}")
+
+        with self._stream() as stream:
+            while block := stream.read(_BLOCK_CHARACTERS):
+                block += self.file.next_line(stream)
+                if (batch := self._faultless(block, columns)) is None:
+                    yield from tables(records(block))
+                else:
+                    line += block.count("\n") + block.count("\r") - block.count("\r\n")
+                    yield batch
+
+    def _faultless(self, block: str, columns: Mapping[int, str]) -> pa.Table | None:
+        if len(block) > MAX_LINE_CHARACTERS or not self._sound_quotes.fullmatch(block):
+            return None
+        try:
+            batch = without_empty_rows(self._parsed(block))
+        except (pa.ArrowInvalid, UnicodeEncodeError):
+            return None
+        if any(batch[at].null_count < batch.num_rows for at in range(self.width) if at not in columns):
+            return None
+        return without_problems(batch.select(list(columns)).rename_columns(list(columns.values())))
+
+    def _stream(self) -> IO[str]:
+        stream = self.file.text()
+        for _ in itertools.islice(self.file.lines(stream), self.header.last_line):
+            pass
+        return stream
+
+    @property
+    def _padded(self) -> bool:
+        """A header typed as `id, step, time` shows that the blanks belong to the separator."""
+        return self.width > 1 and all(name.startswith(" ") for name in self.header.cells[1:])
+
+    @property
+    def _sound_quotes(self) -> re.Pattern[str]:
+        inside = rf"[^{re.escape(self.delimiter)}\r\n]"
+        return re.compile(rf'(?:[^"]++|(?<!{inside}){OPEN_QUOTE.pattern}"(?!{inside})|(?<={inside})")*+')
+
+    def _parsed(self, block: str) -> pa.Table:
         names = [str(position) for position in range(self.width)]
         parsing = pyarrow.csv.ParseOptions(
             delimiter=self.delimiter,
@@ -99,36 +189,26 @@ class _Body:
         as_text = pyarrow.csv.ConvertOptions(
             column_types=dict.fromkeys(names, pa.string()), null_values=[""], strings_can_be_null=True
         )
-        # A header typed as `id, step, time` shows that the blanks belong to the separator.
-        padded = self.width > 1 and all(name.startswith(" ") for name in self.header.cells[1:])
-        with self.file.text() as stream:
-            for _ in itertools.islice(self.file.lines(stream), self.header.last_line):
-                pass
-            for block in map(str.encode, self._blocks(stream)):
-                whole = pyarrow.csv.ReadOptions(column_names=names, block_size=len(block) + 1, use_threads=False)
-                try:
-                    batch = pyarrow.csv.read_csv(pa.BufferReader(block), whole, parsing, as_text)
-                except pa.ArrowInvalid as error:
-                    self._explain(str(error))
-                yield _without_padding(batch) if padded else batch
+        content = block.encode()
+        whole = pyarrow.csv.ReadOptions(column_names=names, block_size=len(content) + 1, use_threads=False)
+        batch = pyarrow.csv.read_csv(pa.BufferReader(content), whole, parsing, as_text)
+        return _without_padding(batch) if self._padded else batch
 
     def locate(self, row: int) -> str:
         return f"line {next(itertools.islice(self._checked_rows(), row - 1, None)).line}"
 
     def _blocks(self, stream: IO[str]) -> Iterator[str]:
         """Runs of whole rows whose quotes are sound. Arrow would let a stray quote swallow the rows after it."""
-        inside = rf"[^{re.escape(self.delimiter)}\r\n]"
-        sound = re.compile(rf'(?:[^"]++|(?<!{inside}){_OPEN_QUOTE.pattern}"(?!{inside})|(?<={inside})")*+')
         while text := stream.read(_BLOCK_CHARACTERS):
             last_row = len(text) - 1 - max(text.rfind("\n"), text.rfind("\r"))
             pieces = [text, stream.readline(MAX_LINE_CHARACTERS + 1)]
             last_row += len(pieces[1])
             unchecked = "".join(pieces)
-            while last_row <= MAX_LINE_CHARACTERS and (match := sound.match(unchecked)):
+            while last_row <= MAX_LINE_CHARACTERS and (match := self._sound_quotes.match(unchecked)):
                 if match.end() == len(unchecked):
                     break
                 line = stream.readline(MAX_LINE_CHARACTERS + 1)
-                if not line or not _OPEN_QUOTE.fullmatch(unchecked, match.end()):
+                if not line or not OPEN_QUOTE.fullmatch(unchecked, match.end()):
                     self._explain("a quote is out of place.")
                 pieces.append(line)
                 last_row += len(line)
@@ -157,11 +237,7 @@ class _Body:
                         yield row
                     line = skipped + reader.line_num + 1
             except csv.Error:
-                self.file.refuse(
-                    f"line {line}",
-                    "a quoted cell is not closed, or text follows its closing quote. "
-                    'Put the whole cell in quotes, and write a quote inside it as "".',
-                )
+                self.file.refuse(f"line {line}", BAD_QUOTE)
 
     def _check(self, row: Row) -> None:
         if sum(map(len, row.cells)) > MAX_LINE_CHARACTERS:

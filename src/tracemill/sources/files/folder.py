@@ -3,12 +3,14 @@
 import codecs
 import fnmatch
 import gzip
+import itertools
 import os
 import re
 import threading
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path, PurePosixPath
 
@@ -18,12 +20,14 @@ import pyarrow as pa
 from tracemill import duck
 from tracemill.errors import RunCancelledError, SettingsError, SourceError, SourceUnavailableError
 from tracemill.sources.conditions import Condition, Verbatim
-from tracemill.sources.files import delimited, jsonlines, parquet, workbook, xes
-from tracemill.sources.files.cells import Cells, InputFile
+from tracemill.sources.files import delimited, jsonfile, jsonlines, parquet, workbook, xes
+from tracemill.sources.files.cells import Cells, InputFile, without_problems
 from tracemill.sources.files.declared import check_types, typed_batches, typed_layout
 from tracemill.sources.protocol import (
     FILE_COLUMN,
+    PROBLEM_COLUMN,
     ROW_COLUMN,
+    Column,
     FileFormat,
     Selection,
     Sink,
@@ -36,6 +40,7 @@ _READERS: dict[str, Callable[[InputFile], Cells]] = {
     ".csv": delimited.read,
     ".tsv": delimited.read,
     ".txt": delimited.read,
+    ".json": jsonfile.read,
     ".jsonl": jsonlines.read,
     ".ndjson": jsonlines.read,
     ".parquet": parquet.read,
@@ -72,6 +77,10 @@ class Folder:
     def describe(self, table: str, file_format: FileFormat | None = None) -> TableLayout:
         """The file's own columns, without `_file` and `_row`."""
         with self._open(table, file_format or FileFormat(), lambda _: None) as (file, cells):
+            if file.format.lenient and not cells.columns:
+                # Only the rows tell, and the first ones stand for all.
+                first = next(_lenient_batches(cells)).drop_columns(PROBLEM_COLUMN)
+                return TableLayout(table, tuple(map(Column, first.column_names, first.schema.types)))
             return typed_layout(file, cells)
 
     def read(self, selection: Selection, sink: Sink) -> None:
@@ -87,6 +96,9 @@ class Folder:
     def _chunks(self, selection: Selection, warn: Callable[[str], None]) -> Iterator[pa.Table]:
         """A generator, so that what the sink raises is not taken for a fault of the file."""
         with self._open(selection.table, selection.file_format, warn) as (file, cells):
+            if file.format.lenient:
+                yield from self._lenient_chunks(selection, cells)
+                return
             layout = typed_layout(file, cells)
             added = pa.schema([(FILE_COLUMN, pa.string()), (ROW_COLUMN, pa.int64())])
             every = [column.name for column in layout.columns]
@@ -94,6 +106,17 @@ class Folder:
             schema = pa.schema([*layout.schema(wanted), *added])
             batches = _filtered(self._numbered(file.name, typed_batches(file, cells)), selection.condition, file.name)
             yield from _rechunked((batch.select(schema.names) for batch in batches), schema, selection.chunk_rows)
+
+    def _lenient_chunks(self, selection: Selection, cells: Cells) -> Iterator[pa.Table]:
+        if selection.condition:
+            raise SettingsError(f"{selection.table}: a lenient read takes no `where`.")
+        wanted = {name.casefold() for name in (*(selection.columns or ()), PROBLEM_COLUMN, FILE_COLUMN, ROW_COLUMN)}
+        batches = (
+            batch.select([name for name in batch.column_names if not selection.columns or name.casefold() in wanted])
+            for batch in self._numbered(selection.table, _lenient_batches(cells))
+        )
+        for schema, alike in itertools.groupby(batches, lambda batch: batch.schema):
+            yield from _rechunked(alike, schema, selection.chunk_rows)
 
     def _numbered(self, name: str, batches: Iterable[pa.Table]) -> Iterator[pa.Table]:
         first = 1
@@ -120,7 +143,9 @@ class Folder:
         if not _is_offered(path, root):
             raise SourceError(f"The folder {self._path} has no file {name!r}.")
         with ExitStack() as cleanup:
-            file = InputFile(name, path, file_format, warn, cleanup)
+            file = InputFile(
+                name, path, replace(file_format, types={}) if file_format.lenient else file_format, warn, cleanup
+            )
             if _extension(name) not in _READERS:
                 file.refuse(None, f"the name must end in one of {', '.join(_READERS)}, with or without .gz.")
             check_types(file)
@@ -141,6 +166,14 @@ class Folder:
                 file.refuse(None, f"the gzip data is cut off or damaged ({error}). Copy the file again.")
             except OSError as error:
                 raise SourceError(f"{name} cannot be read: {error}.") from None
+
+
+def _lenient_batches(cells: Cells) -> Iterator[pa.Table]:
+    """At least one. Each has the columns that the file names, even if none of its rows could be read."""
+    named = without_problems(pa.schema([(column.name, column.type) for column in cells.columns]).empty_table())
+    batches = cells.batches()
+    for batch in itertools.chain([next(batches, named)], batches):
+        yield pa.concat_tables([named, batch], promote_options="default") if cells.columns else batch
 
 
 def _extension(name: str) -> str:

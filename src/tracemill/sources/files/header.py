@@ -2,13 +2,15 @@
 
 import re
 import statistics
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from tracemill.sources.files.cells import Cells, InputFile, text_columns
+from tracemill.sources.files.records import checked
+from tracemill.sources.files.spool import Record
 
 SAMPLE_LINES = 200
 
@@ -56,6 +58,22 @@ def require_header(file: InputFile, rows: Sequence[Row]) -> Row:
     return header
 
 
+def named_columns(file: InputFile, header: Row, sample: Sequence[Row]) -> dict[int, str]:
+    """By position, without those that have neither a name nor values."""
+    used = [row.cells for row in sample if row.line >= header.line]
+    kept = [at for at in range(len(header.cells)) if any(at < len(cells) and cells[at].strip() for cells in used)]
+    names = file.column_names(header.cells[at].strip() or f"column_{at + 1}" for at in kept)
+    return dict(zip(kept, names, strict=True))
+
+
+def named_record(row: Row, columns: Mapping[int, str], where: str) -> Record | str:
+    """For a lenient read: the row's cells by name, or why it cannot be read."""
+    for at, cell in enumerate(row.cells):
+        if at not in columns and cell.strip():
+            return f"{where}: a value stands in column {at + 1}, which has no name. Name it in the header."
+    return checked({name: row.cells[at] or None for at, name in columns.items()}, where)
+
+
 def table_below(
     file: InputFile,
     header: Row,
@@ -66,13 +84,12 @@ def table_below(
     writes_points: bool,
 ) -> Cells:
     """Names the columns of `grid`, the text below the header, and leaves out its empty rows and columns."""
-    used = [row.cells for row in sample if row.line >= header.line]
-    kept = [at for at in range(len(header.cells)) if any(at < len(cells) and cells[at].strip() for cells in used)]
-    names = file.column_names(header.cells[at].strip() or f"column_{at + 1}" for at in kept)
+    columns = named_columns(file, header, sample)
+    kept, names = list(columns), list(columns.values())
 
     def batches() -> Iterator[pa.Table]:
         rows_before = 0
-        for batch in map(_without_empty_rows, grid()):
+        for batch in map(without_empty_rows, grid()):
             for at in sorted(set(range(batch.num_columns)).difference(kept)):
                 if (stray := pc.index(_is_blank(batch[at]), False).as_py()) >= 0:
                     problem = f"{batch[at][stray].as_py()!r} stands in column {at + 1}, which has no name."
@@ -87,7 +104,7 @@ def _is_blank(column: pa.ChunkedArray) -> pa.ChunkedArray:
     return pc.utf8_is_space(column).fill_null(True)
 
 
-def _without_empty_rows(batch: pa.Table) -> pa.Table:
+def without_empty_rows(batch: pa.Table) -> pa.Table:
     empty = pa.scalar(True)
     for column in batch.columns:
         empty = pc.and_(empty, _is_blank(column))

@@ -2,46 +2,71 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import pyarrow as pa
 
-from tracemill.sources.files.cells import Cells, InputFile, text_columns
+from tracemill.sources.files.cells import MAX_LINE_CHARACTERS, TOO_LONG, Cells, InputFile, text_columns
 from tracemill.sources.files.declared import declared_numbers
 from tracemill.sources.files.numbers import unmistakable
+from tracemill.sources.files.records import checked, tables
 from tracemill.sources.files.spool import Record, Spool, text_arrays
 
 MAX_NESTING = 100
+TOO_DEEP = f"values are nested deeper than the limit of {MAX_NESTING}"
 
 
 class _Number(str):
     """A number, with its digits as written."""
 
 
+class _MisfitError(ValueError):
+    """Valid JSON that makes no row. The message quotes the value, and `unquoted` only says what it is."""
+
+    def __init__(self, value: str, what: str, fault: str) -> None:
+        super().__init__(f"{value} {fault}")
+        self.unquoted = f"{what} {fault}"
+
+
 def read(file: InputFile) -> Cells:
+    def lines() -> Iterator[tuple[int, str]]:
+        with file.text() as stream:
+            yield from enumerate(file.lines(stream), 1)
+
+    return read_objects(file, lines)
+
+
+def json_lines_tables(lines: Iterable[str]) -> Iterator[pa.Table]:
+    """Text columns and `_problem`, as from a lenient read. Tables may differ in their columns."""
+    return _lenient_tables((number, line.removeprefix("\ufeff")) for number, line in enumerate(lines, 1))
+
+
+def read_objects(file: InputFile, objects: Callable[[], Iterable[tuple[int, str]]]) -> Cells:
+    """`objects` gives the text of each with the number of its line."""
+    if file.format.lenient:
+        return Cells((), lambda: _lenient_tables(objects()), lambda row: f"row {row}")
     spool = Spool(file)
     keys: dict[str, None] = {}
     numbers = declared_numbers(file.format)
-    with file.text() as stream:
-        for number, line in enumerate(file.lines(stream), 1):
-            if not line.strip():
-                continue
-            try:
-                record = _record(line, numbers)
-            except json.JSONDecodeError as error:
-                file.refuse(
-                    f"line {number}, character {error.pos + 1}",
-                    f"{line.strip()[:200]!r} is not JSON ({error.msg}). Each line must hold one whole object.",
-                )
-            except RecursionError:
-                file.refuse(f"line {number}", f"values are nested deeper than the limit of {MAX_NESTING}.")
-            except ValueError as error:
-                file.refuse(f"line {number}", f"{error}.")
-            if not record.keys() <= keys.keys():
-                keys.update(dict.fromkeys(record))
-                file.check_width(len(keys))
-            spool.add(record, line=number, characters=len(line))
+    for number, line in objects():
+        if not line.strip():
+            continue
+        try:
+            record = _record(line, numbers)
+        except json.JSONDecodeError as error:
+            file.refuse(
+                f"line {number}, character {error.pos + 1}",
+                f"{line.strip()[:200]!r} is not JSON ({error.msg}). Each line must hold one whole object.",
+            )
+        except RecursionError:
+            file.refuse(f"line {number}", f"{TOO_DEEP}.")
+        except _MisfitError as error:
+            file.refuse(f"line {number}", f"{error}.")
+        if not record.keys() <= keys.keys():
+            keys.update(dict.fromkeys(record))
+            file.check_width(len(keys))
+        spool.add(record, line=number, characters=len(line))
     if not keys:
         file.refuse(None, "it is empty. It needs at least one object with a key.")
     names = file.column_names(keys)
@@ -52,11 +77,29 @@ def read(file: InputFile) -> Cells:
     return Cells(text_columns(names), batches, spool.locate)
 
 
+def _lenient_tables(objects: Iterable[tuple[int, str]]) -> Iterator[pa.Table]:
+    filled = ((number, line) for number, line in objects if line.strip() or len(line) > MAX_LINE_CHARACTERS)
+    return tables(_lenient_record(line, f"line {number}") for number, line in filled)
+
+
+def _lenient_record(line: str, where: str) -> Record | str:
+    if len(line) > MAX_LINE_CHARACTERS:
+        return f"{where}: {TOO_LONG}"
+    try:
+        return checked(_record(line, set()), where)
+    except json.JSONDecodeError as error:
+        return f"{where}: it is not JSON at character {error.pos + 1} ({error.msg})."
+    except RecursionError:
+        return f"{where}: {TOO_DEEP}."
+    except _MisfitError as error:
+        return f"{where}: {error.unquoted}."
+
+
 def _object(pairs: list[tuple[str, Any]]) -> Record:
     record = dict(pairs)
     if len(record) < len(pairs):
         [(repeated, _)] = Counter(key for key, _ in pairs).most_common(1)
-        raise ValueError(f"the key {repeated!r} occurs twice in one object. Rename one")
+        raise _MisfitError(f"the key {repeated!r}", "a key", "occurs twice in one object. Rename one")
     return record
 
 
@@ -68,7 +111,7 @@ _decode = json.JSONDecoder(
 def _record(line: str, numbers: set[str]) -> Record:
     record = _decode(line)
     if not isinstance(record, dict):
-        raise ValueError(f"{line.strip()[:200]!r} is not an object. Write one {{...}} on each line")
+        raise _MisfitError(repr(line.strip()[:200]), "it", "is not an object. Write one {...} for each row")
     for key, value in record.items():
         if type(value) is _Number:
             record[key] = unmistakable(str(value)) if key.casefold() in numbers else str(value)
@@ -78,7 +121,9 @@ def _record(line: str, numbers: set[str]) -> Record:
         try:
             json.dumps(record, ensure_ascii=False).encode()
         except UnicodeEncodeError as error:
-            raise ValueError(f"{error.object[error.start]!r} is half of a character. Complete or remove it") from None
+            raise _MisfitError(
+                repr(error.object[error.start]), "an escape", "is half of a character. Complete or remove it"
+            ) from None
     return record
 
 

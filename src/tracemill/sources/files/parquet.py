@@ -1,10 +1,12 @@
 """Parquet, with each type mapped to one that Delta can store."""
 
+import io
 import shutil
 import tempfile
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import IO
 
 import duckdb
 import pyarrow as pa
@@ -12,8 +14,10 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from tracemill import duck
-from tracemill.sources.files.cells import Cells, InputFile
-from tracemill.sources.protocol import Column
+from tracemill.sources.files.cells import Cells, InputFile, without_problems
+from tracemill.sources.protocol import PROBLEM_COLUMN, Column
+
+MAX_UNPACKED_BYTES = 500_000_000
 
 _WIDER = {
     pa.uint8(): pa.int16(),
@@ -28,11 +32,7 @@ _WIDER = {
 
 
 def read(file: InputFile) -> Cells:
-    stream = file.cleanup.enter_context(file.binary())
-    if file.name.lower().endswith(".gz"):
-        # Parquet is read from the end, and gzip cannot seek.
-        packed, stream = stream, file.cleanup.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-        shutil.copyfileobj(packed, stream)
+    stream = _seekable(file)
     with _explained(file):
         parquet = pq.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False, coerce_int96_timestamp_unit="us")
         schema = parquet.schema_arrow
@@ -42,16 +42,57 @@ def read(file: InputFile) -> Cells:
 
     def batches() -> Iterator[pa.Table]:
         cut: Counter[str] = Counter()
+        row = 1
         with _explained(file):
             for batch in parquet.iter_batches(batch_size=32_768, use_threads=False):
-                arrays = [_convert(values, column, cut) for values, column in zip(batch.columns, columns, strict=True)]
-                yield pa.table(arrays, names=names)
+                if file.format.lenient:
+                    yield pa.concat_tables(_salvaged(batch, columns, cut, row)).combine_chunks()
+                else:
+                    yield _converted(batch, columns, cut)
+                row += batch.num_rows
         for name, count in cut.items():
             if count and name not in reported:
                 reported.add(name)
                 file.warn(f"{file.name}, column {name!r}: {count:,} times lost their nanoseconds.")
 
     return Cells(columns, batches, lambda row: f"row {row}")
+
+
+def _seekable(file: InputFile) -> IO[bytes]:
+    """Parquet is read from the end, and gzip cannot seek."""
+    stream = file.cleanup.enter_context(file.binary())
+    if not file.name.lower().endswith(".gz"):
+        return stream
+    if file.format.lenient:
+        if len(content := stream.read(MAX_UNPACKED_BYTES + 1)) > MAX_UNPACKED_BYTES:
+            file.refuse(None, f"it unpacks to more than the limit of {MAX_UNPACKED_BYTES:,} bytes. Unpack it first.")
+        return io.BytesIO(content)
+    unpacked = file.cleanup.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+    shutil.copyfileobj(stream, unpacked)
+    return unpacked
+
+
+def _converted(batch: pa.RecordBatch, columns: tuple[Column, ...], cut: Counter[str]) -> pa.Table:
+    arrays = [_convert(values, column, cut) for values, column in zip(batch.columns, columns, strict=True)]
+    return pa.table(arrays, names=[column.name for column in columns])
+
+
+def _salvaged(batch: pa.RecordBatch, columns: tuple[Column, ...], cut: Counter[str], row: int) -> Iterator[pa.Table]:
+    """Halves a batch until its bad rows stand alone."""
+    cut_here: Counter[str] = Counter()
+    try:
+        table = _converted(batch, columns, cut_here)
+        table.validate(full=True)
+    except (pa.ArrowInvalid, duckdb.Error, UnicodeError):
+        if half := batch.num_rows // 2:
+            yield from _salvaged(batch.slice(0, half), columns, cut, row)
+            yield from _salvaged(batch.slice(half), columns, cut, row + half)
+        else:
+            problem = f"row {row}: it holds text that is not UTF-8, or a value outside its type's range."
+            yield pa.table({**{each.name: pa.nulls(1, each.type) for each in columns}, PROBLEM_COLUMN: [problem]})
+    else:
+        cut.update(cut_here)
+        yield without_problems(table)
 
 
 @contextmanager

@@ -12,8 +12,8 @@ from tracemill.sources.files.cells import InputFile
 
 Record = dict[str, Any]
 
-_BATCH_ROWS = 10_000
-_BATCH_CHARACTERS = 4_000_000
+BATCH_ROWS = 10_000
+BATCH_CHARACTERS = 4_000_000
 
 
 class Spool:
@@ -30,7 +30,7 @@ class Spool:
         self._records.append(record)
         self._lines.append(line)
         self._characters += characters
-        if len(self._records) < _BATCH_ROWS and self._characters < _BATCH_CHARACTERS:
+        if len(self._records) < BATCH_ROWS and self._characters < BATCH_CHARACTERS:
             return False
         self._offsets.append(self._disk.tell())
         pickle.dump((self._records, self._lines), self._disk)

@@ -13,10 +13,11 @@ import pyarrow as pa
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from tracemill.errors import suggestion
-from tracemill.sources.files.cells import Cells, InputFile
+from tracemill.sources.files.cells import Cells, InputFile, text_columns
 from tracemill.sources.files.declared import declared_numbers
-from tracemill.sources.files.header import SAMPLE_LINES, Row, require_header, table_below
+from tracemill.sources.files.header import SAMPLE_LINES, Row, named_columns, named_record, require_header, table_below
 from tracemill.sources.files.numbers import unmistakable
+from tracemill.sources.files.records import tables
 
 # calamine holds a sheet in memory, as a rectangle that includes the empty cells.
 MAX_UNPACKED_BYTES = 500_000_000
@@ -55,6 +56,13 @@ def read(file: InputFile) -> Cells:
     def locate(row: int) -> str:
         return f"sheet {sheet.name!r}, row {next(itertools.islice(body(), row - 1, None)).line}"
 
+    if file.format.lenient:
+        columns = named_columns(file, header, sample)
+        return Cells(
+            text_columns(columns.values()),
+            lambda: tables(named_record(row, columns, f"row {row.line}") for row in body()),
+            locate,
+        )
     return table_below(file, header, sample, grid, locate, writes_points=False)
 
 

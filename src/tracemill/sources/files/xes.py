@@ -21,6 +21,8 @@ Element = Any
 
 
 def read(file: InputFile) -> Cells:
+    if file.format.lenient:
+        file.refuse(None, "XES holds a finished event log. Load it with a pipeline of the type extract.")
     log = _Log(file)
     try:
         for element in _finished_elements(file):

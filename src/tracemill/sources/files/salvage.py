@@ -1,0 +1,52 @@
+"""The rows of a CSV file one by one, going on after those that cannot be read."""
+
+import csv
+import re
+from collections import deque
+from collections.abc import Iterator
+
+from tracemill.sources.files.cells import MAX_LINE_CHARACTERS, TOO_LONG
+from tracemill.sources.files.header import Row
+
+OPEN_QUOTE = re.compile(r'"(?:[^"]++|"")*+')
+BAD_QUOTE = (
+    "a quoted cell is not closed, or text follows its closing quote. "
+    'Put the whole cell in quotes, and write a quote inside it as "".'
+)
+
+
+def salvaged_rows(
+    lines: deque[str], further: Iterator[str], *, line: int, delimiter: str, width: int
+) -> Iterator[tuple[Row, str | None]]:
+    """Each row with its fault, until `lines` is used up. A quoted cell may reach into the `further` lines.
+
+    A bad row is one line long: what a stray quote seemed to enclose is read again as rows.
+    """
+    while lines:
+        taken: list[str] = []
+        cells: list[str] = []
+        try:
+            cells = next(csv.reader(_row_lines(lines, further, taken, width), delimiter=delimiter, strict=True))
+            fault = None
+        except csv.Error:
+            fault = TOO_LONG if len(taken[0]) > MAX_LINE_CHARACTERS else BAD_QUOTE
+        if len(cells) != width and any(map(str.strip, cells)):
+            count = (
+                f"it has {len(cells)} cells, but the table has {width}. Put cells that hold {delimiter!r} in quotes."
+            )
+            fault = BAD_QUOTE if len(taken) > 1 else count
+        while fault and len(taken) > 1:
+            lines.appendleft(taken.pop())
+        yield Row(line, line + len(taken) - 1, cells), fault
+        line += len(taken)
+
+
+def _row_lines(lines: deque[str], further: Iterator[str], taken: list[str], width: int) -> Iterator[str]:
+    """Ends once the row is too long or has too many cells, so that stray quotes cannot make reading quadratic."""
+    characters = closed_cells = 0
+    while closed_cells <= width and (line := lines.popleft() if lines else next(further, "")):
+        taken.append(line)
+        if (characters := characters + len(line)) > MAX_LINE_CHARACTERS:
+            return
+        yield line
+        closed_cells += not OPEN_QUOTE.fullmatch('"' + line)
