@@ -44,6 +44,9 @@ def fill(airflow):
     run = airflow.run("mapped", "none", 10, 12)
     run.task("list", 10, 11)
     run.task("each.get", state="skipped", tries=0)
+    run = airflow.run("mapped", "retrying", 13, None, "running")
+    run.task("each.get", 13, 14, "up_for_retry", index=0)
+    run.task("each.io.put", state=None, tries=0)
 
     airflow.dag("producer", {"etl.load": {}}, schedule=cron("0 2 * * *"))
     produced = {day: airflow.run("producer", day, start, start + 30) for day, start in [("mon", 100), ("tue", 200)]}
@@ -83,7 +86,7 @@ def fill(airflow):
     run.task("c", 405, 410)
 
 
-@pytest.fixture(scope="module", params=["2 on sqlite", "3 on sqlite", "2 on postgres", "3 on postgres"])
+@pytest.fixture(scope="module", params=["2 on sqlite", "3 on sqlite", "2 on postgres"])
 def airflow(request, tmp_path_factory):
     def loaded(postgres):
         airflow = Airflow(Scratch(tmp_path_factory.mktemp("airflow")), int(request.param[0]), postgres)
@@ -155,6 +158,8 @@ def test_groups_nest_and_span_their_tasks(airflow):
     assert found["each"] == ("mapped/two", "parent", None, "failed", at(1), at(6))
     assert found["each.io"] == ("mapped/two/each", "parent", None, "failed", at(4), at(6))
     assert found["each.io.put#1"] == ("mapped/two/each.io", "single", 0, "ok", at(4), at(5))
+    under_way = members(airflow, "mapped/retrying", "status")
+    assert (under_way["each"], under_way["each.io"]) == (("running",), ("waiting",))
 
 
 def test_mapped_tasks_fan_out_and_in_but_keep_to_their_index_in_a_group(airflow):

@@ -29,19 +29,22 @@ _TRIGGERS = """
     from defined_links join defined_dags using (version) where kind = 'trigger'"""
 
 # What can stand at the far end: rows of this load, and those that earlier loads have of other runs.
+# A run's row has its DAG's name.
 _LINKED = """
     create table linked as
-    with dags as (
-        select other_dag from defined_links
-        union select dag_id from triggers
-        union select source_dag_id from asset_event)
+    with wanted as (
+        select other_dag as workflow, unnest([other_dag, other_name]) as name from defined_links where kind = 'sensor'
+        union select dag_id, name from triggers
+        union select source_dag_id, source_task_id from asset_event)
     select workflow as dag_id, workflow_run as run_id, name, coalesce(instance, -1) as map_index, task_id, type, due_at,
            started_at, ended_at, parent_id is null as is_run
-    from (from airflow_tasks
+    from (from airflow_tasks semi join wanted using (workflow, name)
           union all by name
-          select p.* from (from {previous}) p anti join runs on (workflow, workflow_run) = (dag_id, run_id)
+          from (from {previous})
+          semi join wanted using (workflow, name)
+          anti join runs on (workflow, workflow_run) = (dag_id, run_id)
           where phase <> 'planned')
-    where is_latest and workflow in (from dags)"""
+    where is_latest"""
 
 # A sensor's `execution_delta` is not serialized. Unless it names its runs, it is taken to wait for the last one due
 # by then: a scheduled one, if the other DAG has any.

@@ -20,21 +20,19 @@ _DAGS = """
            coalesce(next_dagrun_create_after, next_dagrun_data_interval_end) as next_due
     from dag"""
 
-# A DAG that has lost its schedule or its file stays, to show that.
 _ACTS = """
     create table airflow_acts as
     select dag_id as act_id, dag_id as name, timetable as type,
            case when is_stale then 'unknown'
                 when is_paused or has_import_errors then 'blocked'
-                when next_due is null and awaits_assets is not true then 'ok'
+                when next_due is null and not awaits_assets then 'ok'
                 else 'running' end as status,
            start_date as started_at, case when status = 'ok' then end_date end as ended_at
-    from dags left join schedules using (dag_id)
-    where timetable is not null or dag_id in (select act_id from {previous})"""
+    from schedules join dags using (dag_id)"""
 
 _LIVE = """
     select dag_id, next_dagrun, next_due
-    from dags semi join schedules using (dag_id) join airflow_acts on act_id = dag_id
+    from dags join airflow_acts on act_id = dag_id
     where status = 'running' and next_due is not null
     order by dag_id"""
 
@@ -62,7 +60,7 @@ def plan(reading: Reading, schedules: dict[str, Schedule], *, named_by_due_time:
     ]
     columns = "dag_id varchar, timetable varchar, awaits_assets boolean, start_date timestamptz, end_date timestamptz"
     store(reading, "schedules", columns, scheduled)
-    db.execute(_ACTS.format(previous=reading.previous))
+    db.execute(_ACTS)
 
     live = duck.rows(db, _LIVE)
     if overdue := [dag["dag_id"] for dag in live if dag["next_due"] < reading.now - OVERDUE_AFTER]:

@@ -7,9 +7,8 @@ _GROUPS = """
     create table group_runs as
     with seen as (
         select run, group_name as name, min(outer_group) as outer_group,
-               list(distinct status) as statuses, count(started_at) > 0 as has_started
+               list(distinct status) filter (is_latest) as statuses, count(started_at) > 0 as has_started
         from attempts join defined_members using (version, name)
-        where is_latest
         group by all)
     select run, name, outer_group,
            case when 'planned' in statuses then 'planned'
