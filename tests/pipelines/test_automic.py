@@ -1,5 +1,5 @@
 import re
-from datetime import UTC
+from datetime import UTC, timedelta
 
 import pytest
 
@@ -7,11 +7,9 @@ from tests.pipelines.automic_support import EDGES, SCHEMA, Engine, history, nigh
 from tracemill.errors import SettingsError, SourceError
 
 
-@pytest.mark.parametrize("system", ["sqlite", "postgres", "postgres with Oracle's numbers"])
+@pytest.mark.parametrize("system", ["sqlite", "postgres"])
 def test_a_night_is_loaded_and_followed_by_a_delta(scratch, request, system):
-    database = request.getfixturevalue("postgres") if "postgres" in system else None
-    schema = re.sub("integer|smallint", "numeric(38, 0)", SCHEMA) if "Oracle" in system else SCHEMA
-    engine = Engine(scratch, database, schema=schema)
+    engine = Engine(scratch, request.getfixturevalue(system) if system == "postgres" else None)
     engine.run(900, "OPERATOR:USER", 0, 480)
     engine.run(1000, "DAILY:JSCH", 0, None, 1550, live=True)
     night(engine, parent=1000)
@@ -133,7 +131,7 @@ def test_deltas_follow_an_active_workflow_and_equal_a_full_load(scratch):
     engine.run(10, "FLOW", 0, 210)
     engine.run(15, "VANISHES", 1, None, 0)
     engine.run(16, "LATE_COMMIT", 90, 90)
-    assert engine.load().rows_read < 75  # The definitions are 36 rows, and the earlier nights 60.
+    assert engine.load().rows_read < 75  # 36 rows are definitions. The earlier nights would add 60.
     assert scratch.rows(flow) == [("11", "A", "ok"), ("12", "B", "ok"), ("13", "C", "ok")]
     by_deltas = history(scratch)
     scratch.run(full=True)
@@ -182,7 +180,7 @@ def test_a_delta_asks_for_any_number_of_runs(scratch):
 
 
 def test_external_dependencies_are_inferred_from_name_and_window(scratch):
-    engine = Engine(scratch)
+    engine = Engine(scratch, epoch=this_minute() - timedelta(minutes=160))
     engine.define("FEED", "FILE", "1>2 2>3")
     for name, window, seconds in (("SINCE_LAST", 0, 0), ("AFTER_START", 1, 0), ("WITHIN", 2, 600)):
         engine.define(name, "FILE:<XTRNL> USE", "1>3 2>3 3>4")
@@ -209,8 +207,13 @@ def test_external_dependencies_are_inferred_from_name_and_window(scratch):
     pair(130, "AFTER_START", 100, "USE", 120, 130)  # Nothing ended in its window.
     engine.run(140, "AFTER_START", 140, None, 1550, live=True)
     engine.run(60, "FEED", 150, None, 1550, live=True)
+    engine.run(150, "SINCE_LAST", 155, None, 1550, live=True)
+    engine.forecast(1, ("FEED:JOBP", 0, 200, 210), ("FILE", 1, 200, 210))
+    engine.forecast(2, ("SINCE_LAST:JOBP", 0, 205, 220), ("USE", 1, 205, 220))
     engine.load("lookback: 1m")
-    assert scratch.column(EDGES.format("external")) == ["11>101", "41>111", "51>121", "60:2>140:3"]
+    assert scratch.column(EDGES.format("external")) == [
+        "11>101", "41>111", "51>121", "60:2>140:3", "60:2>150:3", "forecast:1:2>forecast:2:2",
+    ]  # fmt: skip
     assert scratch.rows("select distinct condition, inferred from batch.dep") == [("ANY_OK", True)]
 
 
@@ -235,8 +238,8 @@ def test_a_missing_parent_and_a_cycle_of_parents_are_warned_of(scratch):
     assert scratch.column("select task_id from batch.con order by 1") == ["1", "2", "3"]
 
 
-def test_names_can_be_mapped(scratch):
-    engine = Engine(scratch)
+def test_names_can_be_mapped_and_integers_may_be_oracles_decimals(scratch):
+    engine = Engine(scratch, schema=re.sub("integer|smallint", "NUMBER(38, 0)", SCHEMA))
     night(engine)
     engine.change("alter table AH rename column AH_TimeStamp4 to Finished; alter table AH rename to archive")
     with pytest.raises(SourceError, match=r"no table 'AH'.*`tables` or `columns`"):

@@ -85,7 +85,7 @@ def test_planned_runs_come_from_the_newest_forecast(scratch, engine):
     ("change", "settings", "cause"),
     [
         ("drop table FH; drop table FE", "", "no table 'FH'"),
-        ("alter table FE drop column FE_Name", "", "no column 'FE_Name'"),
+        ("update FE set FE_OType = 'Job'", "", "a type like JOBP"),
         ("select 1", "columns: {FE_ParentPrc: FE_Name}", "FE does not hold what"),
     ],
 )
@@ -93,7 +93,7 @@ def test_forecast_tables_that_do_not_fit_give_one_warning(scratch, engine, chang
     engine.forecast(1, *planned_night(60))
     engine.change(change)
     (warning,) = engine.load(settings).warnings
-    assert cause in warning and "`forecasts: rest`" in warning
+    assert warning.startswith("No runs are planned") and cause in warning
     assert scratch.rows("select phase, count(*) from batch.con group by all") == [("past", 6)]
 
 

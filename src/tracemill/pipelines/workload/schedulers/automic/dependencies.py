@@ -71,11 +71,12 @@ _DEPENDENCIES = f"""
 
     create temp table dependency as
     with straight as (select parent, line, latest_id from task where turn is null and line is not null),
+    -- Materialized, or the planner would first pair every line of a workflow with every other.
+    awaiting as materialized (select parent, after, condition, latest_id from hop join straight using (parent, line)),
     looped as materialized (from task where turn is not null),
     edge(from_id, to_id, condition, inferred) as (
         select earlier.latest_id, later.latest_id, condition, false
-        from hop join straight later using (parent, line)
-        join straight earlier on earlier.parent = hop.parent and earlier.line = hop.after
+        from awaiting later join straight earlier on earlier.parent = later.parent and earlier.line = later.after
         union all
         select earlier.latest_id, later.latest_id, condition, false
         from (select parent, after, condition, turn, latest_id from hop join looped using (parent, line)) later

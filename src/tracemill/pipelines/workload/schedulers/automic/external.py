@@ -16,6 +16,7 @@ _WAITS = """
 """
 
 # The awaited run is the first that ends in the window, in the expected way, before the waiting task starts.
+# Whatever is active counts as ending now, so that a workflow's next run does not wait for what this one does.
 _AWAITED = """
     insert into dependency
     with involved as (
@@ -61,7 +62,7 @@ _AWAITED = """
     from windowed asof join candidate
         on candidate.client = windowed.client and candidate.name = windowed.name
         and candidate.parent_name = windowed.parent_name and candidate.condition = windowed.condition
-        and opens_at <= ends_at
+        and opens_at < ends_at
     anti join dependency on dependency.from_id = task_id and dependency.to_id = windowed.to_id
     where ends_at <= coalesce(released_at, 'infinity') and task_id not in (to_id, workflow_id)
     group by task_id, to_id

@@ -2,7 +2,7 @@
 
 from tracemill import duck
 from tracemill.pipelines.workload.reading import Reading
-from tracemill.pipelines.workload.schedulers.automic.schema import LONG_RUNNING, PARENTS, SINGLES
+from tracemill.pipelines.workload.schedulers.automic.schema import LONG_RUNNING, PARENTS, SINGLES, TASK_TYPES
 from tracemill.pipelines.workload.schedulers.automic.statuses import STATUS
 
 _ENTRIES = f"""
@@ -73,6 +73,9 @@ _PLANNED = f"""
 
 def add_planned_runs(reading: Reading) -> None:
     if not duck.value(reading.db, "select count(*) from fe"):
+        return
+    if not duck.value(reading.db, f"select count(*) from fe where type in {TASK_TYPES} and starts_at is not null"):
+        reading.warn("No runs are planned, because no entry of Automic's forecasts has a start and a type like JOBP.")
         return
     now, until = (f"{duck.text(moment.isoformat())}::timestamptz" for moment in (reading.now, reading.forecast_until))
     reading.db.execute(_ENTRIES)

@@ -61,7 +61,7 @@ def forecast_entries(api: Api, client: int, raise_if_stopped: Callable[[], None]
         place = ".".join(map(str, problem["loc"])) or "the reply"
         raise SourceError(f"{url} did not answer with forecasts ({place}: {problem['msg']}). Check `url`.") from None
     except (httpx.HTTPError, httpx.InvalidURL) as error:
-        raise SourceError(f"Could not read {url}: {error or type(error).__name__}. Check `url`.") from None
+        raise SourceError(f"Could not read {url}: {str(error) or type(error).__name__}. Check `url`.") from None
     rows = [
         vars(entry) | {"forecast": forecast.id, "status": entry.status if isinstance(entry.status, int) else None}
         for forecast in reply.data

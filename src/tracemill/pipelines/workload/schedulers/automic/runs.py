@@ -2,7 +2,7 @@
 
 Beside the adapter's columns, `task` has what dependencies are made from:
 
-- `run`, `parent`, `line`, `object`: Automic's numbers. A row that has no RunID yet has a negative `run`.
+- `run`, `parent`, `line`, `object`: Automic's numbers. A planned row has a made-up, negative `run`.
 - `original`, `latest_id`: its first attempt's RunID, and its last attempt's `task_id`.
 - `turn`: in a workflow that loops, its position in the order of starts.
 
@@ -106,12 +106,15 @@ _TOPS = f"""
 
 # Parents that hold each other have no top. Each then stands for itself, and the core warns of them.
 _TASKS = f"""
-    create temp table task as
+    create temp table lineage as
     with recursive lineage(run, top) as (
         select run, run from top semi join container using (run)
         union all
         select child.run, top from (from run where type in {PARENTS}) child join lineage on lineage.run = child.parent
     )
+    from lineage;
+
+    create temp table task as
     select run.run::varchar as task_id,
         if(top.run = run.run, top.parent_id, run.parent::varchar) as parent_id,
         top.act_id, client, coalesce(top.workflow, name) as workflow,
