@@ -81,7 +81,8 @@ def test_nested_workflows_loops_and_lines_without_a_run(scratch):
     engine.run(20, "EACH", 1, 9, parent=10, line=5)
     for number, name in enumerate(["GET", "PUT", "GET", "PUT"]):
         engine.run(29 - number, name, 1 + number, 2 + number, parent=20, line=2 + number % 2)
-    assert not engine.load().warnings
+    engine.change("drop table FH")
+    assert not engine.load("forecasts: none").warnings
     assert scratch.rows("select distinct workflow, workflow_run, attempt from batch.con") == [("OUTER", "10", 1)]
     passes = "select name, instance from batch.con where parent_id = '20' order by started_at"
     assert scratch.rows(passes) == [("GET", 1), ("PUT", 1), ("GET", 2), ("PUT", 2)]

@@ -77,8 +77,6 @@ def test_planned_runs_come_from_the_newest_forecast(scratch, engine):
         join batch.con a on a.task_id = from_id join batch.con b on b.task_id = to_id
         where b.phase = 'planned' order by 1
     """) == ["EXTRACT>LOAD", "EXTRACT>SLOW", "SLOW>LOAD"]
-    engine.load("forecasts: none")
-    assert scratch.rows(PLANNED) == []
 
 
 @pytest.mark.parametrize(

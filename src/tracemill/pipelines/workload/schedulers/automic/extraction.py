@@ -30,7 +30,7 @@ def extract(settings: Settings, reading: Reading, database: Database) -> None:
         reading.warn(f"Client {client} has no executable objects in OH. Check `clients`.")
     cursor = datetime.fromisoformat(reading.state["read_until"]) if reading.state else None
     if start := reading.since or (cursor and cursor - settings.lookback):
-        _read_changes(reading, database, start, defined)
+        _read_changes(reading, database, start, list(settings.clients) or defined)
     else:
         _read_all(reading, database)
     _move_cursor(reading, cursor)
