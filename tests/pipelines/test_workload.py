@@ -9,7 +9,9 @@ from pathlib import Path
 
 import pytest
 from deltalake import DeltaTable
+from typer.testing import CliRunner
 
+from tracemill.cli import app
 from tracemill.errors import DataError, SettingsError
 from tracemill.pipelines.workload import schedulers, tables
 
@@ -132,7 +134,7 @@ def test_an_unknown_system_and_a_foreign_database(batch, scratch):
     with scratch.open() as project:
         assert "jobs" in project.check()["batch"][0]
     scratch.configure("pipelines: {batch: {type: workload, source: db, system: tini}}")
-    with pytest.raises(SettingsError, match="unknown system 'tini'. Did you mean 'tiny'"):
+    with pytest.raises(SettingsError, match=r"unknown system 'tini'\. Did you mean 'tiny'"):
         scratch.open()
 
 
@@ -269,6 +271,26 @@ def test_cycles_and_missing_rows_earn_warnings(batch, scratch, now):
     assert end >= start + 20
 
 
+def test_a_chain_longer_than_pythons_stack(batch, scratch, now):
+    batch.run("r", now + DAY, "planned")
+    for step in range(1500, 0, -1):
+        batch.task(f"t{step}", status="planned", after=f"t{step - 1}" if step > 1 else "", estimate=2)
+    batch.load()
+    assert batch.forecast("r", now + DAY)["night"] == (0, 3000, 3000, 3000)
+    assert len(batch.critical()) == 1500
+
+
+def test_a_purged_attempt_gives_way_to_the_next(batch, scratch):
+    night(batch, "n1", DAY, 60, 60)
+    batch.load()
+    batch.purge("n1.extract")
+    batch.task("extract", 200, 210, id="again", attempt=2).load()
+    assert scratch.rows("select task_id, is_latest from batch.con where name = 'extract' order by attempt") == [
+        ("n1.extract", False), ("again", True),
+    ]  # fmt: skip
+    assert scratch.rows("select from_id, to_id from batch.dep") == [("again", "n1.load")]
+
+
 def test_a_repeated_id_fails_the_run(batch, scratch):
     night(batch, "n1", DAY, 1, 1)
     batch.save()
@@ -317,7 +339,7 @@ def test_deadlines_of_unfinished_runs_and_those_that_never_came(batch, scratch, 
         ]  # fmt: skip
 
 
-def test_the_backtest_knows_only_the_past(batch, scratch):
+def test_the_backtest_knows_only_the_past(batch, scratch, monkeypatch):
     for day, extract in enumerate((100, 100, 400, 100, 1000), 1):
         night(batch, f"n{day}", day * DAY, extract, 30)
     batch.run("once", DAY, workflow="once", end=5)
@@ -332,6 +354,9 @@ def test_the_backtest_knows_only_the_past(batch, scratch):
         assert project.backtest("batch", runs=1)["forecast_error_seconds"].to_pylist() == [900]
         with pytest.raises(SettingsError, match="Did you mean 'batch'"):
             project.backtest("bacth")
+    monkeypatch.chdir(scratch.folder)
+    printed = CliRunner().invoke(app, ["backtest", "batch", "--runs", "2"]).stdout
+    assert printed.splitlines()[2].split() == ["1", "night", "2", "600.0", "450.0", "600.0", "0.5"]
 
 
 def test_the_manuals_event_log_and_query(batch, scratch):

@@ -2,6 +2,7 @@
 
 - `_parents`: each row with children, and its `lineage` from the top down to itself.
 - `_nodes`: each row, with its `parent`, its `root`, and a span that covers its children.
+- `_runs`: each root, with the names that it gives to all its rows.
 - `_edges`: each dependency. `source` is NULL for a predecessor in a run that did not change.
 """
 
@@ -80,7 +81,10 @@ def _span_nodes(db: duck.Connection, warn: Warn) -> None:
             ),
             spans.n is not null as has_children,
             first is not null and (own.started_at < first) is not true as starts_with_child
-        from placed own left join spans using (n) join (from placed where depth = 0) top on top.n = own.root
+        from placed own left join spans using (n) join (from placed where depth = 0) top on top.n = own.root;
+
+        create temp table _runs as
+        select root, client, workflow, workflow_run from _nodes join _tasks on _tasks.rowid = n where depth = 0
     """)
     count, example = _count_and_example(
         db, "select task_id from _nodes join _tasks on _tasks.rowid = n where is_orphan"
@@ -90,36 +94,25 @@ def _span_nodes(db: duck.Connection, warn: Warn) -> None:
 
 
 def _link_edges(db: duck.Connection, loaded: str, warn: Warn) -> None:
-    db.execute("""
-        create temp table _links as
-        select d.rowid as dep, a.rowid as source, b.rowid as target, kind = 'external' as is_external,
-            if(a.rowid is null, from_id, null) as outside_id
-        from _deps d left join _tasks a on a.task_id = from_id left join _tasks b on b.task_id = to_id
-    """)
     db.execute(f"""
+        create temp table _links as
+        select a.rowid as source, b.rowid as target, if(a.rowid is null, from_id, null) as outside_id,
+            min(d.rowid) as dep, bool_and(kind = 'external') as is_external
+        from _deps d left join _tasks a on a.task_id = from_id left join _tasks b on b.task_id = to_id
+        group by all;
+
+        create temp table _outside as
+        select task_id as outside_id, ended_at from {loaded}
+        where phase = 'past' and task_id in (select outside_id from _links where source is null);
+
         create temp table _edges as
-        with outside as (
-            select task_id as outside_id, ended_at from {loaded}
-            where phase = 'past' and task_id in (select outside_id from _links where outside_id is not null)
-        )
-        select dep, source, target, is_external, b.root, b.due_at, coalesce(a.ended_at, outside.ended_at) as ended_at
-        from (select min(dep) as dep from _links group by source, target, outside_id)
-        join _links using (dep)
-        join _nodes b on b.n = target
-        left join _nodes a on a.n = source
-        left join outside using (outside_id)
-        where source is not null or outside.outside_id is not null
+        select dep, source, target, is_external, b.root, b.due_at, coalesce(a.ended_at, _outside.ended_at) as ended_at
+        from _links join _nodes b on b.n = target left join _nodes a on a.n = source
+        left join _outside using (outside_id)
+        where source is not null or _outside.outside_id is not null
     """)
-    count, example = _count_and_example(
-        db,
-        """
-        select to_id from _deps
-        where rowid in (select dep from _links where source is null or target is null except select dep from _edges)
-            and (from_id, to_id) not in (
-                select (from_id, to_id) from _deps where rowid in (select dep from _edges where source is null)
-            )
-        """,
-    )
+    loose = "select dep from _links where source is null or target is null except select dep from _edges"
+    count, example = _count_and_example(db, f"select to_id from _deps where rowid in ({loose})")
     if count:
         warn(f"Dependencies with an end that is not loaded are left out: {count:,}, such as one of {example!r}.")
 

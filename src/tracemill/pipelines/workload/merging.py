@@ -109,6 +109,7 @@ def _keep_absent_deps(db: duck.Connection, tables: Tables) -> None:
         )
         select coalesce(latest_id, from_id), to_id, kind, condition, inferred
         from unseen left join retries using (from_id)
-        -- A fresh guess replaces an earlier one.
-        where not (inferred is true and to_id in (select to_id from _deps where inferred))
+        -- An earlier guess gives way to what the adapter says now.
+        where inferred is not true or kind <> 'external'
+            or to_id not in (select to_id from _deps where kind = 'external')
     """)

@@ -59,7 +59,7 @@ _CON = """
         _forecast.* exclude (n), node.n in (from _critical) as on_critical_path
     from (from _nodes where {part}) node
     join _tasks t on t.rowid = node.n
-    join _tasks top on top.rowid = node.root
+    join _runs top using (root)
     left join _forecast using (n)
 """
 _DEP = """
