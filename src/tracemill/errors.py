@@ -31,6 +31,12 @@ class SourceUnavailableError(SourceError):
     retryable = True
 
 
+class TargetError(TracemillError):
+    """A target database could not be brought up to date. What is published stays published."""
+
+    retryable = True
+
+
 class QueryError(TracemillError):
     """SQL on the published tables failed."""
 

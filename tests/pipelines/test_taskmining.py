@@ -57,6 +57,13 @@ def test_a_late_event_joins_two_sessions(scratch):
     assert scratch.rows("select Status, EventCount from desk.Task_Instances") == [("complete", 3)]
 
 
+def test_ties_keep_their_order_when_only_one_of_their_sessions_reopens(scratch):
+    configure(scratch)
+    send(scratch, event("a", SessionId="pc"), event("b", SessionId="laptop"))
+    send(scratch, event("c", "15:00", SessionId="laptop"))
+    assert labeled(scratch, "Arrival") == [1, 2, 1]
+
+
 def test_sessions_are_archived_when_stopped_or_timed_out_and_reopen(scratch):
     def places():
         tables = ("user_interaction_event_log", "user_interaction_event_log_history")
@@ -182,7 +189,8 @@ def test_active_time_is_split_at_midnight_and_counted_once(scratch):
     send(scratch, event("a", "21:55", ProcessName="EXCEL", SessionId="pc"), event("b", "22:03", SessionId="pc"))
     send(scratch, event("c", "22:01", SessionId="laptop"), event("d", "22:05", SessionId="laptop"))
     assert scratch.rows("select Day, Application, Productive, ActiveSeconds from desk.Active_Time order by all") == [
-        (date(2024, 5, 1), "Excel", True, 300), (date(2024, 5, 2), "Excel", True, 180), (date(2024, 5, 2), "fin", False, 120),
+        (date(2024, 5, 1), "Excel", True, 300), (date(2024, 5, 2), "Excel", True, 180),
+        (date(2024, 5, 2), "fin", False, 120),
     ]  # fmt: skip
 
 

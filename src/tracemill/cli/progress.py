@@ -31,6 +31,9 @@ class Lines(Observer):
     def skipped(self, pipeline: str, reason: str) -> None:
         print(f"{pipeline}: skipped, because {reason}", flush=True)
 
+    def mirrored(self, pipeline: str, rows: int, seconds: float) -> None:
+        print(f"{pipeline}: mirrored to its target in {seconds:.1f} s; sent or deleted {rows:,} rows", flush=True)
+
     def finished(self, record: RunRecord) -> None:
         assert record.ended_at
         seconds = (record.ended_at - record.started_at).total_seconds()

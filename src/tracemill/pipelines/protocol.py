@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
 
+from pydantic import Field
+
 from tracemill.settings import DateOrder, Settings
 from tracemill.sources.protocol import Source
 from tracemill.sources.settings import SourceSettings
@@ -47,11 +49,19 @@ class Surroundings:
         return (self.sources[source].timezone if source else None) or self.timezone
 
 
+class Target(Settings):
+    url: str = Field(repr=False)
+    schema_name: str | None = Field(None, alias="schema", min_length=1)
+    """Default: the pipeline's name."""
+
+
 class Pipeline(Settings):
     """A pipeline's settings, which know how to run it."""
 
     derived: ClassVar[bool] = False
     """Built whole from other pipelines' tables, after each run of those and for as long as it is outdated."""
+
+    target: Target | None = None
 
     def source_name(self) -> str | None:
         return None
@@ -89,5 +99,8 @@ class Pipeline(Settings):
 
 def fingerprint(*settings: object) -> str:
     """Tells a later run whether settings changed. Defaults are left out, so that a new option changes nothing."""
-    plain = [s.model_dump(mode="json", exclude_defaults=True) if isinstance(s, Settings) else s for s in settings]
+    plain = [
+        s.model_dump(mode="json", exclude_defaults=True, exclude={"target"}) if isinstance(s, Settings) else s
+        for s in settings
+    ]
     return hashlib.sha256(json.dumps(plain, sort_keys=True, default=str).encode()).hexdigest()[:16]

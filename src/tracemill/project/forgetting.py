@@ -30,7 +30,9 @@ def forget(
         rebuild = built_from_it & settings.pipelines.keys()
         Runner(settings, store, around, observer).run(rebuild, options, changed=[name])
     except TracemillError as error:
-        error.add_note(f"{name} is erased, but an event log still holds the person. Mend it, and forget them again.")
+        error.add_note(
+            f"{name} is erased, but an event log or a target may still hold the person. Mend it, and forget them again."
+        )
         raise
     # An older version of any log may have read the pipeline, and a log may have left the settings.
     for other, publication in store.snapshot().publications.items():

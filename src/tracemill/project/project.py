@@ -161,6 +161,10 @@ class Project:
         for name, pipeline in self.settings.pipelines.items():
             try:
                 problems[name] = pipeline.check(self._around, published)
+                if pipeline.target:
+                    from tracemill.targets.postgres import check_target
+
+                    check_target(pipeline.target.url, name)
             except TracemillError as error:
                 problems[name] = [str(error)]
         return problems

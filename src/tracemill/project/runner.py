@@ -1,5 +1,6 @@
-"""Runs pipelines in dependency order, each followed by the event logs that read it."""
+"""Runs pipelines in dependency order, each followed by the event logs that read it, then mirrors their targets."""
 
+import time
 from collections.abc import Collection
 from dataclasses import replace
 from functools import partial
@@ -49,6 +50,12 @@ class Runner:
                     if isinstance(error, AlreadyRunningError):
                         self._observer.skipped(name, "it is already running")
         errors = [error for error in failures.values() if error]
+        for name in self._settings.run_order():
+            if name in reached:
+                try:
+                    self._mirror(name)
+                except TracemillError as error:
+                    errors.append(error)
         if errors:
             # A real failure says more than a refusal.
             first, *others = sorted(errors, key=lambda error: isinstance(error, AlreadyRunningError))
@@ -56,6 +63,27 @@ class Runner:
                 first.add_note(str(other))
             raise first
         return records
+
+    def _mirror(self, name: str) -> None:
+        """Also after a run that failed or was skipped, since the target may have an earlier one to catch up on."""
+        target = self._settings.pipelines[name].target
+        if target is None or (published := self._store.snapshot().publications.get(name)) is None:
+            return
+        from tracemill.targets.postgres import mirror
+
+        def warn(message: str) -> None:
+            self._store.add_warning(published.run_id, message)
+            self._observer.warning(name, message)
+
+        self._observer.step(name, "mirror")
+        started = time.perf_counter()
+        try:
+            rows = mirror(self._store, name, target.url, target.schema_name or name, warn)
+        except TracemillError as error:
+            self._store.add_warning(published.run_id, str(error))
+            raise
+        if rows is not None:
+            self._observer.mirrored(name, rows, time.perf_counter() - started)
 
     def _work(self, name: str, run: Run) -> None:
         if self._holds_erased_data(name, run.published):

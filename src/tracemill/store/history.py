@@ -47,6 +47,13 @@ def fail_abandoned(connection: sa.Connection, pipeline: str, *, except_run: str)
     connection.execute(runs.update().where(abandoned).values(status="failed", ended_at=now(), error=_ABANDONED))
 
 
+def add_warning(connection: sa.Connection, run_id: str, message: str) -> None:
+    """For what happens after a run has ended."""
+    kept = connection.scalars(sa.select(runs.c.warnings).where(runs.c.run_id == run_id)).one()
+    if message not in kept:
+        connection.execute(runs.update().where(runs.c.run_id == run_id).values(warnings=[*kept, message]))
+
+
 def mark_rolled_back(connection: sa.Connection, run_id: str) -> None:
     connection.execute(runs.update().where(runs.c.run_id == run_id).values(rolled_back_at=now()))
 

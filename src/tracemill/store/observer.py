@@ -18,5 +18,8 @@ class Observer:
     def skipped(self, pipeline: str, reason: str) -> None:
         """No run was started."""
 
+    def mirrored(self, pipeline: str, rows: int, seconds: float) -> None:
+        """Its target was brought up to date, by sending or deleting `rows`."""
+
     def finished(self, record: RunRecord) -> None:
         """With any status."""

@@ -1,6 +1,6 @@
 """The Parquet files that make up a table: what is known of each, and how DuckDB reads a set of them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -55,6 +55,18 @@ def inspect(path: Path, bounded: Sequence[str]) -> DataFile:
             if groups and all(group is not None and group.has_min_max for group in groups):
                 bounds[column] = (min(group.min for group in groups), max(group.max for group in groups))
     return DataFile(path, footer.num_rows, bounds)
+
+
+def grouped(files: Iterable[DataFile], most_rows: int) -> Iterator[list[DataFile]]:
+    """In order, as many at a time as fit. A larger file is a group by itself."""
+    group: list[DataFile] = []
+    for file in files:
+        if group and sum(held.rows for held in group) + file.rows > most_rows:
+            yield group
+            group = []
+        group.append(file)
+    if group:
+        yield group
 
 
 def scan(files: Iterable[DataFile], schema: pa.Schema, *, positions: bool = False) -> str:

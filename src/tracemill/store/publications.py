@@ -46,6 +46,12 @@ def current(connection: sa.Connection) -> dict[str, Publication]:
     return {found.pipeline: found for found in _select(connection, publications.c.replaced_at.is_(None))}
 
 
+def of_run(connection: sa.Connection, pipeline: str, run_id: str) -> dict[str, Publication]:
+    """Like `current`, for one run. Empty if it is no longer kept."""
+    chosen = (publications.c.pipeline == pipeline) & (publications.c.run_id == run_id)
+    return {found.pipeline: found for found in _select(connection, chosen)}
+
+
 def kept_pins(connection: sa.Connection, pipeline: str) -> list[tuple[str, dict[str, Pin]]]:
     """The token and pins of each kept publication, oldest first."""
     query = sa.select(publications.c.token, publications.c.pins).where(publications.c.pipeline == pipeline)

@@ -12,11 +12,11 @@ import sqlalchemy as sa
 
 from tracemill import duck
 from tracemill.errors import QueryError, StoreError, VersionExpiredError, suggestion
-from tracemill.store import history, parquet, publications
+from tracemill.store import history, parquet
 from tracemill.store.delta import TableVersion
 from tracemill.store.folders import Folders
 from tracemill.store.lease import holders
-from tracemill.store.publications import Pin
+from tracemill.store.publications import Pin, Publication
 from tracemill.store.signals import on_keyboard_interrupt
 from tracemill.store.types import INSTANT
 
@@ -54,15 +54,15 @@ class Snapshot:
     """Pinned versions only. Whatever is published later, it goes on showing the same rows."""
 
     def __init__(
-        self, folders: Folders, connection: sa.Connection, memory_limit: str | None, *, with_meta: bool = False
+        self, folders: Folders, published: dict[str, Publication], meta: dict[str, pa.Table], memory_limit: str | None
     ) -> None:
-        self.publications = publications.current(connection)
+        self.publications = published
         self.pins: dict[TableName, Pin] = {
             (pipeline, table): pin
             for pipeline, publication in self.publications.items()
             for table, pin in publication.pins.items()
         }
-        self._meta = meta_tables(connection) if with_meta else {}
+        self._meta = meta
         self._folders = folders
         self._memory_limit = memory_limit
         self._versions: dict[TableName, TableVersion] = {}

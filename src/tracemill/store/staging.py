@@ -180,9 +180,8 @@ class StagedTable:
         published = {file.path for file in self.base.files} if self.base else set()
         small = [file for file in self.kept if file.rows < _SMALL_FILE_ROWS and file.path in published]
         if len(small) > tolerated:
-            ends = dict(zip((file.path for file in small), itertools.accumulate(f.rows for f in small), strict=True))
-            for _, files in itertools.groupby(small, lambda file: ends[file.path] // _COMPACTED_ROWS):
-                self._rewrite(list(files))
+            for files in parquet.grouped(small, _COMPACTED_ROWS):
+                self._rewrite(files)
 
     def finish(self) -> None:
         """Gives every file the table's final types, and checks that no row was lost or gained on the way."""

@@ -18,7 +18,7 @@ from tracemill.store.observer import Observer
 from tracemill.store.protocol import Execution, recover
 from tracemill.store.publications import Publication
 from tracemill.store.run import Run, RunOptions
-from tracemill.store.snapshot import Snapshot, explaining_query_errors
+from tracemill.store.snapshot import Snapshot, explaining_query_errors, meta_tables
 from tracemill.store.staging import StagedTable
 from tracemill.store.sweep import sweep_tables
 
@@ -52,7 +52,17 @@ class Store:
 
     def snapshot(self, *, with_meta: bool = False) -> Snapshot:
         with self.catalog.reading() as connection:
-            return Snapshot(self.folders, connection, self._memory_limit, with_meta=with_meta)
+            meta = meta_tables(connection) if with_meta else {}
+            return Snapshot(self.folders, publications.current(connection), meta, self._memory_limit)
+
+    def snapshot_of(self, pipeline: str, run_id: str) -> Snapshot:
+        """One run's tables, or none if it is no longer kept."""
+        with self.catalog.reading() as connection:
+            return Snapshot(self.folders, publications.of_run(connection, pipeline, run_id), {}, self._memory_limit)
+
+    def add_warning(self, run_id: str, message: str) -> None:
+        with self.catalog.writing() as connection:
+            history.add_warning(connection, run_id, message)
 
     def inbox(self, pipeline: str) -> Inbox:
         return Inbox(self.catalog, self.folders, pipeline)

@@ -22,7 +22,7 @@ from tracemill.pipelines.taskmining.tables import (
     SESSION,
     TASKS_SCHEMA,
 )
-from tracemill.store.parquet import DataFile
+from tracemill.store.parquet import DataFile, grouped
 from tracemill.store.run import Run
 from tracemill.store.staging import Matching
 
@@ -73,7 +73,7 @@ class Derivation:
         raw = [self._stored.tables[name] for name in (HISTORY, LIVE)]
         files = [file for table in raw for file in (table.candidates([only]) if only else table.files)]
         limit = self._pipeline.batch_rows
-        for group in _grouped(files, min(limit, _ROWS_A_BATCH)):
+        for group in grouped(files, min(limit, _ROWS_A_BATCH)):
             yield Batch(
                 files=[file.path for file in group],
                 only=self._sessions_in(group, only) if only else None,
@@ -137,14 +137,3 @@ class Derivation:
             table.write_query(workforce.active_time(once, self._pipeline, self._zone))
         table.supersede(Matching(SESSION, "from _shared"))
         table.settle()
-
-
-def _grouped(files: list[DataFile], most_rows: int) -> Iterator[list[DataFile]]:
-    group: list[DataFile] = []
-    for file in files:
-        if group and sum(held.rows for held in group) + file.rows > most_rows:
-            yield group
-            group = []
-        group.append(file)
-    if group:
-        yield group

@@ -91,7 +91,8 @@ def _distinct(db: duck.Connection, events: pa.Table) -> pa.Table:
 
 def _with_arrival(facts: pa.Table) -> pa.Table:
     first = run_starts(pc.or_(differs(facts["person"]), differs(facts["time"])))
-    arrival = pc.add(pc.subtract(numbers(len(facts)), first), 1)
+    # A stored event keeps its number: others of its instant may lie in sessions that were not read.
+    arrival = pc.coalesce(facts["arrival"], pc.add(pc.subtract(numbers(len(facts)), first), 1))
     return facts.drop_columns("arrival").append_column("arrival", arrival)
 
 

@@ -34,6 +34,8 @@ def privacy_answers(name: str, pipeline: TaskMining, around: Surroundings, publi
     readers = [
         log for log, one in around.pipelines.items() if any(read.lower() == name.lower() for read, _ in one.inputs())
     ]
+    places = [f"the event log {log}" for log in readers]
+    places += [f"the target database of {one}" for one in (name, *readers) if around.pipelines[one].target]
     forgotten = len(around.tombstones(name).all())
     privacy = pipeline.privacy
     scope = f"Only events that meet {_written(privacy.allow)}." if privacy.allow else "Every event that is sent."
@@ -60,8 +62,8 @@ def privacy_answers(name: str, pipeline: TaskMining, around: Surroundings, publi
             if kept_for
             else "With no limit. `privacy: {retain_days: N}` sets one."
         ),
-        "Where else does it go?": f"Into the event logs {logs}." if (logs := ", ".join(readers)) else "Nowhere.",
-        "Who can see it?": "Whoever can read the project's folder, event by event.",
+        "Where else does it go?": f"Into {' and '.join(places)}." if places else "Nowhere.",
+        "Who can see it?": "Whoever can read the project's folder or a target database, event by event.",
         "Can one person be erased?": (
             f"Yes, for good, with `tracemill forget {name} --user NAME`. {forgotten} accounts are erased. "
             "The recorder's own files, exports and backups lie outside tracemill and must be deleted separately."

@@ -161,14 +161,14 @@ class SessionStore:
         minute = "epoch_us(TimestampUTC) // 60000000"
         folder = self._run.scratch / f"{arrivals.name} by time"
         db.execute(f"""
-            copy (
-                with slices as (
-                    select {minute} as __minute, sum(count(*)) over (order by __minute) // {ROWS_IN_MEMORY} as __slice
-                    from {arrivals.all_rows} group by __minute
-                )
-                select events.*, __slice::bigint as __slice
-                from {arrivals.all_rows} events join slices on __minute = {minute}
-            ) to {duck.text(folder)} (format parquet, partition_by (__slice))""")
+            create or replace temp table _slices as
+            select {minute} as __minute, (sum(count(*)) over (order by __minute) // {ROWS_IN_MEMORY})::bigint as __slice
+            from {arrivals.all_rows} group by __minute""")
+        # A part at a time, because DuckDB holds rows back for every slice that it has begun.
+        for files in parquet.grouped(arrivals.files, ROWS_IN_MEMORY):
+            sliced = f"""select events.*, __slice
+                from {parquet.scan(files, arrivals.schema)} events join _slices on __minute = {minute}"""
+            db.execute(f"copy ({sliced}) to {duck.text(folder)} (format parquet, partition_by (__slice), append)")
         for part in sorted(folder.iterdir(), key=lambda part: int(part.name.partition("=")[2])):
             files = [parquet.DataFile(file, 0) for file in part.iterdir()]
             yield db.sql(f"from {parquet.scan(files, arrivals.schema)}").to_arrow_table()

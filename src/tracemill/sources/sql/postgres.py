@@ -8,7 +8,6 @@ from contextlib import closing
 from itertools import pairwise
 from threading import Event
 from typing import Any
-from urllib.parse import quote, urlencode
 
 import adbc_driver_manager as adbc
 import adbc_driver_postgresql
@@ -21,16 +20,8 @@ from tracemill.sources.sql.database import Database
 from tracemill.sources.sql.postgres_session import Session
 from tracemill.sources.sql.syntax import Syntax
 from tracemill.sources.sql.tables import Reflection, Table
-from tracemill.sources.sql.urls import place
+from tracemill.sources.sql.urls import libpq_uri, place
 
-_DEFAULT_OPTIONS = {
-    "fallback_application_name": "tracemill",
-    "connect_timeout": "20",
-    # A peer that vanished is noticed within two minutes.
-    "keepalives_idle": "60",
-    "keepalives_interval": "10",
-    "keepalives_count": "6",
-}
 _FEWEST_CHUNKS_TO_SPLIT = 3
 # Connection trouble, conflicts, a lack of resources, an operator's intervention and a lock timeout.
 _TRANSIENT_STATES = ("08", "40", "53", "57", "55P03")
@@ -58,7 +49,7 @@ class Postgres(Database):
 
     def _session(self) -> Session:
         if not self._sessions:
-            self._database = adbc_driver_postgresql.connect(_libpq_uri(self._url))
+            self._database = adbc_driver_postgresql.connect(libpq_uri(self._url))
             self._sessions.append(Session(self._database))
         return self._sessions[0]
 
@@ -142,13 +133,6 @@ class Postgres(Database):
         if self._database:
             self._database.close()
             self._database = None
-
-
-def _libpq_uri(url: URL) -> str:
-    parts = {"host": url.host, "port": url.port, "user": url.username, "password": url.password, "dbname": url.database}
-    given = {name: ",".join(values) for name, values in url.normalized_query.items()}
-    options = _DEFAULT_OPTIONS | {name: value for name, value in parts.items() if value} | given
-    return f"postgresql://?{urlencode(options, quote_via=quote)}"
 
 
 def _scanned(plan: dict[str, Any]) -> Iterator[str]:

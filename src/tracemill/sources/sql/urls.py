@@ -1,7 +1,7 @@
 """Database URLs, with `${NAME}` filled in and their passwords protected."""
 
 import re
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
 from sqlalchemy import URL, make_url
 from sqlalchemy.exc import ArgumentError
@@ -16,6 +16,14 @@ _DEFAULT_DRIVERS = {
     "mariadb": "mariadb+pymysql",
     "oracle": "oracle+oracledb",
     "mssql": "mssql+pymssql",
+}
+_LIBPQ_OPTIONS = {
+    "fallback_application_name": "tracemill",
+    "connect_timeout": "20",
+    # A peer that vanished is noticed within two minutes.
+    "keepalives_idle": "60",
+    "keepalives_interval": "10",
+    "keepalives_count": "6",
 }
 _MALFORMED = (
     "The database URL is not of the form kind://user:password@host:port/database. "
@@ -39,6 +47,13 @@ def resolve(template: str) -> URL:
 def place(url: URL) -> str:
     """The URL for messages: without the password, and without options, which can hold one."""
     return URL.create(url.get_backend_name(), url.username, None, url.host, url.port, url.database).render_as_string()
+
+
+def libpq_uri(url: URL) -> str:
+    parts = {"host": url.host, "port": url.port, "user": url.username, "password": url.password, "dbname": url.database}
+    given = {name: ",".join(values) for name, values in url.normalized_query.items()}
+    options = _LIBPQ_OPTIONS | {name: value for name, value in parts.items() if value} | given
+    return f"postgresql://?{urlencode(options, quote_via=quote)}"
 
 
 def _filled_in(reference: re.Match[str]) -> str:

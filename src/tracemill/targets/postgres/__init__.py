@@ -1,0 +1,61 @@
+"""Mirrors a pipeline's published tables to PostgreSQL, all in one transaction."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+import psycopg
+
+from tracemill.errors import SettingsError, TargetError
+from tracemill.secrets import redact
+from tracemill.sources.sql.urls import libpq_uri, place, resolve
+from tracemill.store.store import Store
+from tracemill.targets.postgres.ledger import Ledger
+from tracemill.targets.postgres.table import MirroredTable
+
+
+def mirror(store: Store, pipeline: str, url: str, schema: str, warn: Callable[[str], None]) -> int | None:
+    """Brings the target to the published run. Returns the rows sent or deleted, or None if it was there already."""
+    with _connected(url, pipeline) as target, Ledger(target, schema, pipeline) as ledger:
+        # Taken under the target's lock, so that an older run can never overwrite a newer one.
+        published = store.snapshot()
+        if pipeline not in published.publications:
+            return None
+        run_id, tables = published.publications[pipeline].run_id, list(published.publications[pipeline].pins)
+        held = ledger.last_load()
+        if held and held.run_id == run_id and ledger.all_exist(tables):
+            return None
+        before = store.snapshot_of(pipeline, held.run_id) if held else None
+        with ledger.loading(run_id, tables) as load, published.reading() as db:
+            for table in tables:
+                name = (pipeline, table)
+                old = before.version(name) if before and name in before.pins else None
+                mirrored = MirroredTable(target, db, schema, table, published.version(name), warn)
+                load.rows += mirrored.update(old, published.pins[name].key)
+    return load.rows
+
+
+def check_target(url: str, pipeline: str) -> None:
+    with _connected(url, pipeline):
+        pass
+
+
+@contextmanager
+def _connected(template: str, pipeline: str) -> Iterator[psycopg.Connection]:
+    url = resolve(template)
+    if url.get_backend_name() != "postgresql":
+        raise SettingsError(f"The target of {pipeline} must be a postgresql:// URL.")
+    try:
+        with psycopg.connect(libpq_uri(url), autocommit=True, client_encoding="utf8") as target:
+            # Rows are compared as text, so no setting may round or respell a value.
+            target.execute("set timezone = 'UTC'; set datestyle = 'ISO'; set extra_float_digits = 3")
+            if target.info.server_version >= 140000:
+                # Or the session of a killed load would go on waiting for a lock, and keep the next load out.
+                with suppress(psycopg.errors.InvalidParameterValue):  # Servers on Windows cannot.
+                    target.execute("set client_connection_check_interval = '1s'")
+            yield target
+    except psycopg.Error as error:
+        # The details may quote a row.
+        reason = error.diag.message_primary or str(error).strip()
+        raise TargetError(
+            redact(f"{pipeline} could not be mirrored to {place(url)}: {reason}. The next run catches up.")
+        ) from None

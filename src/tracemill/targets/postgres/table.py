@@ -1,0 +1,170 @@
+"""One table's way to its new version in the target, inside the load's transaction.
+
+Rows go by DELETE, not TRUNCATE, which would empty the table under a reader's snapshot. The table is never dropped,
+so views and grants survive.
+"""
+
+import io
+from collections.abc import Callable, Sequence
+from typing import Any, LiteralString
+
+import psycopg
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+from psycopg import sql
+
+from tracemill import duck
+from tracemill.store import parquet
+from tracemill.store.delta import TableVersion
+from tracemill.store.types import duck_name
+from tracemill.targets.postgres.ledger import exists, identifier
+
+# As PostgreSQL's format_type spells them.
+_TYPES = {
+    "TINYINT": "smallint",
+    "FLOAT": "real",
+    "DOUBLE": "double precision",
+    "VARCHAR": "text",
+    "BLOB": "bytea",
+    "TIMESTAMP": "timestamp without time zone",
+}
+_BY_KEY = "delete from {table} using {buffer} gone where ({table_key}) = ({gone_key})"
+# With no key, as many copies of a row go as went here.
+_BY_CONTENT = """
+    delete from {table} where ctid = any (array(
+        select ctid from (
+            select held.ctid, copies, row_number() over (partition by line) as copy
+            from {table} held
+            join (select row({columns})::text as line, count(*) as copies from {buffer} group by 1) gone
+                on gone.line = row({held_columns})::text
+        ) numbered where copy <= copies
+    ))"""
+
+
+def _postgres_type(kind: pa.DataType) -> str:
+    name = duck_name(kind)
+    return "jsonb" if pa.types.is_list(kind) else _TYPES.get(name, name.lower().replace("decimal", "numeric"))
+
+
+class MirroredTable:
+    def __init__(
+        self,
+        target: psycopg.Connection,
+        db: duck.Connection,
+        schema: str,
+        name: str,
+        new: TableVersion,
+        warn: Callable[[str], None],
+    ) -> None:
+        self._target = target
+        self._db = db
+        self._schema = schema
+        self._name = name
+        self._new = new
+        self._warn = warn
+        self._types = {column.name: _postgres_type(column.type) for column in new.schema}
+
+    def update(self, old: TableVersion | None, key: Sequence[str]) -> int:
+        """Sends the difference from `old`, which it should hold, or else all. Returns the rows that took."""
+        new = self._new
+        rows_intact = self._fit_columns(key)
+        if rows_intact and old and list(old.schema) == list(new.schema)[: len(old.schema)]:
+            old_files, new_files = ({file.path for file in version.files} for version in (old, new))
+            if old_files == new_files:
+                return 0
+            went = parquet.scan((file for file in old.files if file.path not in new_files), new.schema)
+            came = parquet.scan((file for file in new.files if file.path not in old_files), new.schema)
+            gone = self._buffer(f"from {went} except all from {came}")
+            # Any other count means that someone changed the target.
+            if self._delete_buffered(key) == gone:
+                return gone + self._insert(f"from {came} except all from {went}")
+        self._execute("delete from {table}")
+        return self._insert(f"from {parquet.scan(new.files, new.schema)}")
+
+    def _fit_columns(self, key: Sequence[str]) -> bool:
+        """False if the table had to be made, or emptied for a new type."""
+        if not exists(self._target, self._schema, self._name):
+            self._execute("create table {table} ({definitions})")
+            if key:
+                self._execute("create index on {table} ({key})", key=_columns(key))
+            return False
+        query = """select attname, format_type(atttypid, atttypmod) from pg_attribute
+            where attrelid = %s::regclass and attnum > 0 and not attisdropped"""
+        table = identifier(self._schema, self._name).as_string(self._target)
+        present: dict[str, str] = dict(self._target.execute(query, [table]).fetchall())
+        intact = True
+        for name, kind in self._types.items():
+            column = {"column": identifier(name), "kind": sql.SQL(kind)}
+            if name not in present:
+                self._execute("alter table {table} add {column} {kind}", **column)
+            elif present[name] != kind:
+                self._execute(
+                    "delete from {table}; alter table {table} alter {column} type {kind} using null", **column
+                )
+                intact = False
+        return intact
+
+    def _delete_buffered(self, key: Sequence[str]) -> int:
+        if not self._execute("select from {buffer} limit 1").rowcount:
+            return 0
+        self._execute("analyze {buffer}")
+        if (
+            key
+            and not self._execute(
+                "select from {buffer} where not ({key}) is not null limit 1", key=_columns(key)
+            ).rowcount
+        ):
+            keys = {"table_key": _columns(key, self._schema, self._name), "gone_key": _columns(key, "gone")}
+            return self._execute(_BY_KEY, **keys).rowcount
+        return self._execute(_BY_CONTENT, held_columns=_columns(list(self._types), "held")).rowcount
+
+    def _insert(self, query: str) -> int:
+        self._buffer(query)
+        return self._execute("insert into {table} ({columns}) select {columns} from {buffer}").rowcount
+
+    def _buffer(self, query: str) -> int:
+        """Fills the temporary table, named like ours with a t before it, by bulk copy."""
+        self._execute("drop table if exists {buffer}; create table {buffer} ({definitions}) on commit drop")
+        cells = ", ".join(_as_text(column) for column in self._new.schema)
+        rows = 0
+        with self._target.cursor().copy(self._statement("copy {buffer} from stdin (format csv)")) as copy:
+            for batch in self._db.sql(f"select {cells} from ({query})").to_arrow_reader(50_000):
+                lines = io.BytesIO()
+                pyarrow.csv.write_csv(self._without_nul(batch), lines, pyarrow.csv.WriteOptions(include_header=False))
+                copy.write(lines.getbuffer())
+                rows += len(batch)
+        return rows
+
+    def _without_nul(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        for index, column in enumerate(self._new.schema):
+            if column.type == pa.string() and (count := pc.match_substring(batch[index], "\0").true_count):
+                self._warn(
+                    f"{self._name}.{column.name}: PostgreSQL cannot hold NUL, so {count:,} values have U+FFFD there."
+                )
+                batch = batch.set_column(index, column.name, pc.replace_substring(batch[index], "\0", "\ufffd"))
+        return batch
+
+    def _statement(self, statement: LiteralString, **parts: sql.Composable) -> sql.Composed:
+        definitions = (sql.SQL(" ").join([identifier(name), sql.SQL(kind)]) for name, kind in self._types.items())
+        return sql.SQL(statement).format(
+            table=identifier(self._schema, self._name),
+            buffer=sql.Identifier("pg_temp", f"t{self._name}"),
+            columns=_columns(list(self._types)),
+            definitions=sql.SQL(", ").join(definitions),
+            **parts,
+        )
+
+    def _execute(self, statement: LiteralString, **parts: sql.Composable) -> psycopg.Cursor[Any]:
+        return self._target.execute(self._statement(statement, **parts))
+
+
+def _columns(names: Sequence[str], *table: str) -> sql.Composed:
+    return sql.SQL(", ").join(identifier(*table, name) for name in names)
+
+
+def _as_text(column: pa.Field) -> str:
+    name = duck.name(column.name)
+    if column.type == pa.binary():
+        return rf"'\x' || hex({name})"
+    return f"to_json({name})::varchar" if pa.types.is_list(column.type) else f"{name}::varchar"
