@@ -14,7 +14,7 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
 def test_every_command_and_option_is_documented():
-    lines = (ROOT / "docs/commands.md").read_text().splitlines()
+    lines = (ROOT / "docs/commands.md").read_text().partition("## SQL")[0].splitlines()
     for name, command in typer.main.get_command(app).commands.items():
         (line,) = [line for line in lines if re.match(rf"\| `{name}[ `]", line)]
         options = [option for parameter in command.params for option in parameter.opts if option.startswith("--")]

@@ -83,8 +83,8 @@ def test_only_a_run_needs_the_sources_password(scratch):
 
 
 def test_leading_zeros_and_words_like_no_stay_text(scratch):
-    scratch.configure(table("columns: [007, no, 2024]"))
-    assert scratch.open().settings.pipelines["raw"].tables["orders"].columns == ("007", "no", "2024")
+    scratch.configure(table("columns: [007, no, 2024, 1.10, -0.50]"))
+    assert scratch.open().settings.pipelines["raw"].tables["orders"].columns == ("007", "no", "2024", "1.10", "-0.50")
 
 
 @pytest.mark.parametrize(

@@ -131,7 +131,7 @@ def test_lifecycle_rows_are_paired_only_when_mapped(scratch):
 
 
 def test_incomplete_rows_are_rejected_with_a_reason(scratch):
-    run = build(scratch, "case,step,time\n ,A,2024-01-01\n1,,2024-01-01\n1,B,\n 1 ,C ,2024-01-01\n")
+    run = build(scratch, "case,step,time\n ,A,2024-01-01\n1,,2024-01-01\n1,B,\n 1\t,\xa0C ,2024-01-01\n")
     assert scratch.rows("select case_id, activity from flow.events") == [("1", "C")]
     assert scratch.rows("select reason, file, row from flow.rejected order by row") == [
         ("no case", "log.csv", 1), ("no activity", "log.csv", 2), ("no time", "log.csv", 3),

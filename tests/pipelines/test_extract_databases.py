@@ -234,6 +234,13 @@ def test_changed_settings_reload_the_table(orders):
     assert len(notes(orders)) == 2
 
 
+def test_an_error_quotes_no_pseudonymized_value(orders):
+    orders.execute("create table pay (buyer text primary key, cents int); insert into pay values ('BUYER01', 'n/a')")
+    orders.extract("pay: {pseudonymize: buyer}")
+    with pytest.raises(DataError, match="buyer = a private value, column 'cents': 'n/a'"):
+        orders.run()
+
+
 def test_pseudonyms_join_and_leave_no_trace(orders, monkeypatch):
     orders.extract("orders: {pseudonymize: [BUYER]}, buyers: {pseudonymize: name}")
     orders.run()

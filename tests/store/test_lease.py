@@ -1,3 +1,5 @@
+import os
+import signal
 import sqlite3
 import subprocess
 import threading
@@ -97,6 +99,17 @@ def test_a_stuck_run_can_be_stopped(scratch, settings, how):
         assert "Traceback" not in process.stderr.read()
     assert scratch.column("select status from meta.runs") == ["cancelled"]
     assert scratch.staged() == [] and scratch.rows("from meta.locks") == []
+
+
+def test_ctrl_c_in_a_query_is_a_keyboard_interrupt(scratch):
+    scratch.configure("version: 1")
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with scratch.open() as project, pytest.raises(KeyboardInterrupt), project._store.snapshot().reading() as db:
+            threading.Timer(0.2, os.kill, [os.getpid(), signal.SIGINT]).start()
+            db.sql(ENDLESS).fetchall()
+    finally:
+        signal.signal(signal.SIGINT, previous)
 
 
 def test_a_killed_run_is_not_shown_as_running(scratch):

@@ -101,6 +101,16 @@ def test_a_table_left_out_of_the_settings_stays_until_a_full_run(orders):
     assert orders.column("select name from (show all tables) where schema = 'raw'") == ["orders"]
 
 
+def test_a_pipeline_that_left_the_settings_stays_until_it_is_dropped(orders):
+    add(orders, 1)
+    with orders.open() as project, pytest.raises(SettingsError, match="has left the settings"):
+        project.drop("raw")
+    orders.configure("version: 1")
+    assert orders.column("select id from raw.orders") == [1]
+    orders.cli("drop", "raw")
+    assert not orders.table_folder("raw.orders").exists()
+
+
 def test_a_project_can_lie_in_an_oddly_named_folder_and_be_moved(tmp_path):
     scratch = Scratch(tmp_path / "Bücher [2024] a=b 'x' #1 100%")
     scratch.extract("order items: {from: orders, cursor: [id]}")

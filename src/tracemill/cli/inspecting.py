@@ -2,11 +2,14 @@
 
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from tracemill.cli.opening import opened
+
+if TYPE_CHECKING:
+    from tracemill import RunRecord
 
 commands = typer.Typer()
 
@@ -15,6 +18,10 @@ class Format(StrEnum):
     table = "table"
     csv = "csv"
     json = "json"
+
+
+def _outcome(run: "RunRecord") -> str:
+    return "rolled back" if run.rolled_back_at else run.status
 
 
 @commands.command()
@@ -33,7 +40,7 @@ def status() -> None:
                 age(one.published_at) if one.published_at else "never",
                 len(one.tables),
                 sum(one.tables.values()),
-                f"{one.last_run.status}, began {age(one.last_run.started_at)}" if one.last_run else "",
+                f"{_outcome(one.last_run)}, began {age(one.last_run.started_at)}" if one.last_run else "",
             ]
             for one in found
         ],
@@ -66,7 +73,7 @@ def runs(
                 run.run_id,
                 run.pipeline,
                 run.mode,
-                "rolled back" if run.rolled_back_at else run.status,
+                _outcome(run),
                 f"{run.started_at:%Y-%m-%d %H:%M:%S}",
                 run.ended_at and round((run.ended_at - run.started_at).total_seconds(), 1),
                 run.rows_read,

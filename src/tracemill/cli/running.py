@@ -61,6 +61,14 @@ def rollback(pipeline: str) -> None:
 
 
 @commands.command()
+def drop(pipeline: str) -> None:
+    """Delete the tables of a pipeline that has left the settings."""
+    with opened() as project:
+        project.drop(pipeline)
+    print(f"Dropped {pipeline}.")
+
+
+@commands.command()
 def clean(pipelines: Pipelines = None) -> None:
     """Compact small files and delete old versions."""
     with opened() as project:

@@ -154,6 +154,13 @@ class Project:
         """Compacts small files, and deletes versions that are no longer kept."""
         return [self._store.clean(name) for name in self._chosen(pipelines)]
 
+    def drop(self, pipeline: str) -> None:
+        """Deletes, for good, the tables of a pipeline that is no longer in the settings."""
+        left = self._store.snapshot().publications.keys() - self.settings.pipelines.keys()
+        if pipeline not in left:
+            raise SettingsError(f"It takes a pipeline that has left the settings. {suggestion(pipeline, left)}")
+        self._store.erase(pipeline, keep_current=False)
+
     def check(self) -> dict[str, list[str]]:
         """Connects to each pipeline's source and tries its settings there. Gives each pipeline's problems."""
         published = self._store.snapshot()

@@ -84,6 +84,8 @@ class Selection:
     columns: tuple[str, ...] | None = None
     """None means all."""
     condition: Condition | None = None
+    private: tuple[str, ...] = ()
+    """Columns whose values no message may quote."""
     chunk_rows: int = 100_000
     connections: int = 1
     file_format: FileFormat = FileFormat()

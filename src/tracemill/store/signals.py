@@ -33,3 +33,21 @@ def on_keyboard_interrupt(react: Callable[[], None]) -> Iterator[None]:
             signal.set_wakeup_fd(previous)
             sender.shutdown(socket.SHUT_WR)
             listener.join()
+
+
+@contextmanager
+def interrupting_on_ctrl_c(interrupt: Callable[[], None]) -> Iterator[None]:
+    """Ends in KeyboardInterrupt, whatever error the interrupted library makes of it."""
+    pressed = threading.Event()
+
+    def react() -> None:
+        pressed.set()
+        interrupt()
+
+    try:
+        with on_keyboard_interrupt(react):
+            yield
+    except Exception:
+        if pressed.is_set():
+            raise KeyboardInterrupt from None
+        raise

@@ -17,7 +17,7 @@ from tracemill.store.delta import TableVersion
 from tracemill.store.folders import Folders
 from tracemill.store.lease import holders
 from tracemill.store.publications import Pin, Publication
-from tracemill.store.signals import on_keyboard_interrupt
+from tracemill.store.signals import interrupting_on_ctrl_c
 from tracemill.store.types import INSTANT
 
 TableName = tuple[str, str]
@@ -107,7 +107,7 @@ class Snapshot:
         with (
             tempfile.TemporaryDirectory(prefix="tracemill-") as scratch,
             self.connect(Path(scratch)) as db,
-            on_keyboard_interrupt(db.interrupt),
+            interrupting_on_ctrl_c(db.interrupt),
             explaining_query_errors(),
         ):
             yield db

@@ -42,6 +42,12 @@ class MappedEntry:
         self._time = self._read_times(entry.time)
         self._start = self._read_times(entry.start) if entry.start else None
         self._lifecycle = f"lower({rows.text(entry.lifecycle)})" if entry.lifecycle else None
+        self.constants = {"origin": duck.text(rows.origin)}
+        """The SQL of the columns that are the same in all of this entry's events."""
+        if not isinstance(entry.resource, str) and not entry.lifecycle:
+            self.constants["resource"] = self._resource
+        if not entry.start and not entry.lifecycle:
+            self.constants["start"] = "null::timestamptz"
         self.attributes = rows.attributes(entry.attributes, EVENT_COLUMNS)
         self.tie_breakers = self._tie_breakers()
 

@@ -18,15 +18,19 @@ def ordered_events(db: duck.Connection, entries: Sequence[MappedEntry]) -> str:
     order += sorted({name for entry in entries for name in entry.tie_breakers})
     attributes = {name.lower(): name for entry in reversed(entries) for name in entry.attributes}
     in_order_given = dict.fromkeys(attributes[name.lower()] for entry in entries for name in entry.attributes)
+    # What never varies is filled in afterwards, so that the sort does not carry it.
+    constants = dict(set.intersection(*(set(entry.constants.items()) for entry in entries)))
+    columns = (f"{constants.get(c, duck.name(c))} as {duck.name(c)}" for c in (*EVENT_COLUMNS, *in_order_given))
     return f"""
-        select {duck.names([*EVENT_COLUMNS, *in_order_given])} from (
+        select {", ".join(columns)} from (
             select *,
                 row_number() over in_case as seq,
                 lag(activity) over in_case as previous_activity,
-                epoch_us(coalesce(start, time)) - epoch_us(lag(time) over in_case) as __wait,
+                epoch_us({"time" if "start" in constants else "coalesce(start, time)"})
+                    - epoch_us(lag(time) over in_case) as __wait,
                 if(__wait < 0, 0, __wait) / 1e6 as wait_seconds
             from ({events})
-            window in_case as (partition by case_id order by {duck.names(order)})
+            window in_case as (partition by case_id order by {duck.names(order)} rows unbounded preceding)
         )"""
 
 

@@ -9,6 +9,7 @@ from tracemill.store.parquet import FILE_INDEX, FILE_POSITION
 from tracemill.store.snapshot import Snapshot, explaining_query_errors
 
 POSITION = "__position"
+_BLANKS = " \t\N{NO-BREAK SPACE}"
 
 
 class InputRows:
@@ -64,8 +65,9 @@ class InputRows:
         if self.types[column] != "VARCHAR":
             return text
         # trim() is slow, and almost never needed.
-        padded = f"{text} like ' %' or {text} like '% ' or {text} = ''"
-        return f"case when {padded} then nullif(trim({text}), '') else {text} end"
+        ends = " or ".join(f"suffix({text}, '{blank}')" for blank in _BLANKS)
+        padded = f"unicode({text}) in (-1, {', '.join(str(ord(blank)) for blank in _BLANKS)}) or {ends}"
+        return f"case when {padded} then nullif(trim({text}, '{_BLANKS}'), '') else {text} end"
 
     def case_id(self, columns: Sequence[str]) -> str:
         """Several columns are joined by a slash. One inside a value is escaped, so that two ids never become one."""

@@ -121,6 +121,7 @@ class DatabaseExtraction:
             table=plan.layout.name,
             columns=columns,
             condition=condition,
+            private=tuple(filter(plan.settings.is_pseudonymized, columns)),
             chunk_rows=self._pipeline.chunk_rows,
             connections=self._pipeline.connections,
         )

@@ -27,10 +27,11 @@ ToArray = Callable[[Sequence[Any], pa.DataType], pa.Array]
 class Delivery:
     """One read's way to its sink. Several threads may write."""
 
-    def __init__(self, source: Reflection, fields: Sequence[Field], sink: Sink) -> None:
+    def __init__(self, source: Reflection, fields: Sequence[Field], sink: Sink, private: Sequence[str]) -> None:
         self.source = source
         self.fields = fields
         self.sink = sink
+        self._private = private
         self._schema = pa.schema([(field.column.name, field.column.type) for field in fields])
         self._written = False
         self._repairs: Counter[tuple[str, str]] = Counter()
@@ -98,12 +99,13 @@ class Delivery:
         return start
 
     def _misfit(self, field: Field, columns: list[Any], row: int) -> DataError:
-        cells = {each.column.name: values[row] for each, values in zip(self.fields, columns, strict=True)}
-        key = ", ".join(f"{name} = {_shown(cells[name])}" for name in self.source.primary_key if name in cells)
+        cells = {each.column.name: _shown(values[row]) for each, values in zip(self.fields, columns, strict=True)}
+        cells |= dict.fromkeys(self._private, "a private value")
+        key = ", ".join(f"{name} = {cells[name]}" for name in self.source.primary_key if name in cells)
         column = field.column
         return DataError(
             f"{self.source.layout.name}, {f'row with {key}, ' if key else ''}column {column.name!r}: "
-            f"{_shown(cells[column.name])} does not fit {column.source_type or 'text'}, which loads as {column.type}. "
+            f"{cells[column.name]} does not fit {column.source_type or 'text'}, which loads as {column.type}. "
             "Correct it in the source, or leave it out with `where` or `columns`."
         )
 

@@ -47,7 +47,7 @@ class Database(ABC):
             source = self._reflection(selection.table)
             fields = source.fields if selection.columns is None else tuple(map(source.field, selection.columns))
             query = self._syntax.select(source, fields, selection.condition)
-            delivery = Delivery(source, fields, sink)
+            delivery = Delivery(source, fields, sink, selection.private)
             try:
                 self._stop_if_interrupted()
                 self._read(query, selection, delivery)
