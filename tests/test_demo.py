@@ -1,12 +1,15 @@
+import itertools
 import sqlite3
-from collections import defaultdict
+from collections import Counter, defaultdict
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from tracemill import Project
+from tracemill.cli.tour import print_tour
 from tracemill.demo import SPAN, write_demo
+from tracemill.demo.desktop import workdays
 from tracemill.demo.erp import order_number, write_erp
 from tracemill.demo.story import EUROS_PER_UNIT, SLOW_PLANT, VENDORS, ZONE, Activity, simulate
 from tracemill.errors import SettingsError
@@ -22,6 +25,15 @@ def demo(tmp_path_factory):
     project = Project.open(folder)
     project.run()
     return project
+
+
+@pytest.fixture(scope="module")
+def bookings():
+    return [booking for day in workdays(simulate(NOW - SPAN, NOW), NOW) for booking in day.bookings]
+
+
+def rows(project, query):
+    return [tuple(row.values()) for row in project.sql(query).to_pylist()]
 
 
 def cases(orders):
@@ -41,7 +53,8 @@ def told(orders):
 
 def mined(project):
     found = defaultdict(list)
-    for event in project.sql("select case_id, activity, time from p2p.events order by case_id, seq").to_pylist():
+    from_erp = "select case_id, activity, time from p2p.events where activity <> 'Review invoice' order by case_id, seq"
+    for event in project.sql(from_erp).to_pylist():
         found[event["case_id"]].append((event["activity"], event["time"].astimezone(ZONE)))
     return found
 
@@ -72,9 +85,46 @@ def test_an_analyst_finds_the_bottlenecks(demo):
     assert set(blocked["vendor"].to_pylist()) == {vendor.name for vendor in VENDORS if vendor.overbills}
 
 
+def test_every_attempt_to_book_an_invoice_is_found(demo, bookings):
+    found = rows(demo, "select StartUTC, if(Status = 'complete', EndUTC, null) from desktop.Task_Instances")
+    assert Counter(found) == Counter(
+        (b.start, b.invoice.posting.time.astimezone(UTC) if b.posted else None) for b in bookings
+    )
+    assert 10 < sum(not booking.posted for booking in bookings) < len(bookings) / 10
+    [(events, clerks)] = rows(demo, "select count(*) events, count(distinct UserId) from desktop.TM_Labeled_Data")
+    assert 25_000 < events < 35_000 and clerks >= 5
+
+
+def test_reviews_join_their_order_items(demo, bookings):
+    found = rows(demo, "select case_id, time from p2p.events where activity = 'Review invoice'")
+    told = [(f"{order_number(b.invoice.order)}/{b.invoice.item.number:05}", b.start) for b in bookings]
+    assert sorted(found) == sorted(told)
+
+
+def test_the_log_of_screens_shows_that_overbilled_invoices_take_longer(demo, bookings):
+    windows = sum(len(list(itertools.groupby(action.window for action in b.actions))) for b in bookings)
+    assert rows(demo, "select count(*) n, sum(event_count)::int from booking.cases") == [(len(bookings), windows)]
+    (_, usual), (count, slow) = rows(
+        demo,
+        "select count(*) n, median(duration_seconds) from booking.cases join booking.variants using (variant_id) "
+        "group by 'Price list' in activities::varchar order by n desc",
+    )
+    assert count == sum(b.posted and b.invoice.overbilled for b in bookings) and slow > 2 * usual
+
+
+def test_pastes_are_traced_to_their_copies(demo, bookings, tmp_path, capsys):
+    pastes = Counter(action.window.process for b in bookings for action in b.actions if action.keys == "Ctrl+V")
+    flows = (
+        "select FromApplication, ToApplication, sum(Count)::int from desktop.Copy_Paste_Flows group by all order by 1"
+    )
+    assert rows(demo, flows) == [("Acrobat", "SAP GUI", pastes["saplogon"]), ("Excel", "Outlook", pastes["OUTLOOK"])]
+    print_tour(demo, tmp_path)
+    assert f"from Acrobat and pasted into SAP GUI {pastes['saplogon']:,} times" in capsys.readouterr().out
+
+
 def test_user_names_are_not_stored(demo):
     users = {step.user for order in simulate(NOW - SPAN, NOW) for item in order.items for step in order.history(item)}
-    resources = set(demo.sql("select distinct resource from p2p.events")["resource"].to_pylist())
+    resources = set(demo.sql("select distinct resource from p2p.events")["resource"].drop_null().to_pylist())
     assert len(resources) == len(users) and not resources & users
 
 
@@ -101,10 +151,11 @@ def test_work_happens_in_office_hours_and_some_is_still_open():
     assert sum(steps[-1].activity not in (Activity.PAY, Activity.DELETE) for steps in histories) / len(histories) > 0.1
 
 
-def test_the_same_moment_gives_the_same_database(tmp_path):
+def test_the_same_moment_gives_the_same_data(tmp_path):
     for name in "ab":
         write_demo(tmp_path / name, now=NOW)
-    assert (tmp_path / "a/erp.db").read_bytes() == (tmp_path / "b/erp.db").read_bytes()
+    for file in ("erp.db", "recordings/clerks.csv"):
+        assert (tmp_path / "a" / file).read_bytes() == (tmp_path / "b" / file).read_bytes()
 
 
 def test_a_folder_in_use_is_refused(tmp_path):

@@ -21,6 +21,9 @@ def print_tour(project: Project, folder: Path) -> None:
         ["after", "before", "times", "median wait"],
         [[edge["source"], edge["target"], edge["count"], span(edge["median_seconds"])] for edge in waits],
     )
+    # A demo may have been edited.
+    if "desktop" in project.settings.pipelines:
+        _print_desktop_work(project)
     project.export("p2p", folder / "map.svg")
     print(
         f"\nOpen the process map in a browser: {(folder / 'map.svg').resolve().as_uri()}\n"
@@ -28,3 +31,23 @@ def print_tour(project: Project, folder: Path) -> None:
         f"  tracemill -C {shlex.quote(str(folder))} run\n"
         f'  tracemill -C {shlex.quote(str(folder))} sql "select * from p2p.variants limit 5"'
     )
+
+
+def _print_desktop_work(project: Project) -> None:
+    (tasks,) = project.sql(
+        "select count(distinct UserId) as clerks, count(*) filter (Status = 'complete') as booked, "
+        "count(*) - booked as abandoned, median(DurationSeconds) filter (Status = 'complete') as seconds "
+        "from desktop.Task_Instances"
+    ).to_pylist()
+    if tasks["booked"]:
+        print(
+            f"\nAt their desks, {tasks['clerks']} clerks booked {tasks['booked']:,} invoices and broke off "
+            f"{tasks['abandoned']:,} attempts. The median booking takes {span(tasks['seconds'])}."
+        )
+    for flow in project.sql(
+        "select FromApplication, ToApplication, sum(Count)::bigint as times from desktop.Copy_Paste_Flows "
+        "group by all order by times desc limit 1"
+    ).to_pylist():
+        print(
+            f"They copied from {flow['FromApplication']} and pasted into {flow['ToApplication']} {flow['times']:,} times."
+        )

@@ -4,6 +4,7 @@ from datetime import UTC, datetime, timedelta
 from importlib.resources import files
 from pathlib import Path
 
+from tracemill.demo.desktop import workdays, write_recordings
 from tracemill.demo.erp import write_erp
 from tracemill.demo.story import simulate
 from tracemill.errors import SettingsError
@@ -22,5 +23,7 @@ def write_demo(folder: Path, *, now: datetime | None = None) -> None:
         raise SettingsError(f"Cannot make the folder {folder}: {error.strerror}. Choose another one.") from error
     if any(folder.iterdir()):
         raise SettingsError(f"{folder} is not empty. Give the demo a new or empty folder.")
-    write_erp(folder / "erp.db", simulate(now - SPAN, now))
+    orders = simulate(now - SPAN, now)
+    write_erp(folder / "erp.db", orders)
+    write_recordings(folder / "recordings" / "clerks.csv", workdays(orders, now), now)
     (folder / "tracemill.yaml").write_bytes(files(__name__).joinpath("tracemill.yaml").read_bytes())

@@ -1,15 +1,18 @@
-# Purchase-to-pay at a made-up company. erp.db holds generated rows in SAP's table layouts.
+# Purchase-to-pay at a made-up company. erp.db holds generated rows in SAP's table layouts, and recordings/
+# holds four weeks of the clerks' desktops.
 # This is an ordinary project: edit this file, then `tracemill run`.
 #
-# Two things to find:
+# Three things to find:
 #   tracemill sql "select plant, median(wait_seconds) / 3600 as hours from p2p.events join p2p.cases using (case_id) where activity = 'Release order' group by all"
 #   tracemill sql "select vendor, count(*) as blocks from p2p.events join p2p.cases using (case_id) where activity = 'Block payment' group by all order by 2 desc limit 5"
+#   tracemill sql "select activities, case_count, median(duration_seconds) as seconds from booking.cases join booking.variants using (variant_id) group by all order by 3 desc"
 version: 1
 name: demo
 timezone: Europe/Berlin  # SAP stores local times
 
 sources:
   sap: {type: sql, url: "sqlite:///erp.db"}
+  recorder: {type: files, path: recordings}
 
 pipelines:
   erp:
@@ -36,6 +39,45 @@ pipelines:
       BSEG: {}                                             # accounting lines: a payment alters old ones
       LFA1: {}                                             # vendors
       TCURX: {}                                            # currencies that do not have two decimals
+
+  desktop:
+    type: taskmining
+    source: recorder
+    from: "*.csv"
+    # Outlook, Excel, SAP GUI and other common applications are labelled without rules. These come before the built-in ones.
+    labels:
+      - {application: Online banking, when: {URL: {contains: bank.example}}}
+      - {screen: Invoice mail, when: {Application: Outlook, ActiveWindow: {starts_with: Invoice for order}}}
+      - {screen: Query to buyer, when: {Application: Outlook, ActiveWindow: {starts_with: "FW: Invoice"}}}
+      - {screen: Invoice scan, when: {Application: Acrobat}}
+      - {screen: Enter invoice, when: {Application: SAP GUI, ActiveWindow: {starts_with: Enter Incoming Invoice}}}
+      - {screen: Price list, when: {Application: Excel, ActiveWindow: {starts_with: Agreed prices}}}
+      - {screen: Invoice register, when: {Application: Excel, ActiveWindow: {starts_with: Invoice register}}}
+    productive: [SAP GUI, Outlook, Excel, Word, Acrobat, Teams, Online banking]
+    tasks:
+      Book invoice:
+        description: From opening the vendor's mail to posting the invoice in SAP
+        start: {Screen: Invoice mail}
+        end: {Screen: Enter invoice, EventType: Left click, TargetElementName: Post}
+        max_gap: 10m  # after a longer break, the attempt counts as abandoned
+    business_events:
+      Review invoice:
+        when: {Screen: Invoice mail, EventType: Active window changed}
+        attributes:
+          order: {from: ActiveWindow, pattern: 'order (\d+)'}
+          item: {from: ActiveWindow, pattern: 'item (\d+)'}
+
+  # A case is one attempt to book an invoice, and its events are the screens that it passed through.
+  booking:
+    type: eventlog
+    events:
+      - table: desktop.Task_Steps
+        case: InstanceId
+        activity: Step
+        start: StartUTC
+        time: EndUTC
+        order: Seq
+        where: Task = 'Book invoice'
 
   # A case is an order item.
   p2p:
@@ -102,6 +144,15 @@ pipelines:
           join erp.BKPF payment on payment.MANDT = line.MANDT and payment.BUKRS = line.BUKRS
                                and payment.BELNR = line.AUGBL and payment.BUDAT = line.AUGDT
           where entry.AWTYP = 'RMRP' and line.KOART = 'K'
+
+      # SAP keeps no record of this step. The order's number in a window's title ties it to the case.
+      - sql: |
+          select purchase.Value || '/' || lpad(item.Value, 5, '0') as case_id, event.Name as activity,
+                 TimestampUTC as time
+          from desktop.Business_Event_Instances
+          join desktop.Business_Events event using (BusinessEventId)
+          join (from desktop.Business_Event_Object_Attributes where Name = 'order') purchase using (InstanceId)
+          join (from desktop.Business_Event_Object_Attributes where Name = 'item') item using (InstanceId)
 
     case_attributes:
       # The amount is in euros. SAP stores every currency with two decimals, and TCURX says where the point belongs.

@@ -88,8 +88,11 @@ class Finder:
         yield "Task_Steps", self._steps(name, members, member_ids)
 
     def _steps(self, name: str, members: pa.Array, ids: pa.DictionaryArray) -> dict[str, pa.Array]:
-        """A step is a stay on one screen. It lasts until its last event."""
+        """A step is a stay on one screen. It lasts until its last event. An idle mark is on no screen."""
         events = self._events
+        labeled = pc.or_(events["Application"].is_valid(), events["Screen"].is_valid())
+        seen = pc.or_(labeled.take(members), differs(ids.indices))
+        members, ids = members.filter(seen), ids.filter(seen)
         begins = new_instance = differs(ids.indices)
         for label in ("Application", "Screen"):
             begins = pc.or_(begins, changes(events[label].take(members)))

@@ -1,0 +1,197 @@
+"""The clerks' desktops while they book the story's invoices, as a recorder would see them.
+
+An overbilled invoice takes much longer, because the clerk compares prices by hand and writes to the buyer.
+"""
+
+import csv
+import itertools
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, timedelta
+from pathlib import Path
+from random import Random
+from typing import NamedTuple
+
+from tracemill.demo.erp import order_number
+from tracemill.demo.story import Activity, Item, Order, Step
+
+RECORDED = timedelta(weeks=4)
+_HEADER = (
+    *("Id", "TimestampUTC", "SessionId", "SystemUser", "EventType"),
+    *("ProcessName", "ActiveWindow", "URL", "KeyboardCommand", "TargetElementName"),
+)
+
+
+class Window(NamedTuple):
+    process: str
+    title: str
+    url: str = ""
+
+
+class Action(NamedTuple):
+    seconds: float
+    """Until the next action."""
+    event_type: str
+    window: Window
+    keys: str = ""
+    button: str = ""
+
+
+@dataclass(frozen=True)
+class Invoice:
+    order: Order
+    item: Item
+    posting: Step
+    overbilled: bool
+
+
+@dataclass(frozen=True)
+class Booking:
+    """One attempt, from opening the invoice's mail."""
+
+    invoice: Invoice
+    start: datetime
+    actions: list[Action]
+    posted: bool
+
+
+_NO_WINDOW = Window("", "")
+_INBOX = Window("OUTLOOK", "Inbox - payables@example.com - Outlook")
+_ENTRY = Window("saplogon", "Enter Incoming Invoice: Company Code 1000")
+_PRICES = Window("EXCEL", "Agreed prices.xlsx  [Read-Only] - Excel")
+_REGISTER = Window("EXCEL", "Invoice register.xlsx - Excel")
+_OTHER_WORK = {
+    _INBOX: 5,
+    Window("ms-teams", "Chat | Payables | Microsoft Teams"): 3,
+    Window("saplogon", "Vendor Line Item Display"): 4,
+    Window("EXCEL", "Accruals.xlsx - Excel"): 3,
+    Window("WINWORD", "Month-end checklist.docx - Word"): 1,
+    Window("chrome", "Statements - Google Chrome", "https://bank.example/statements"): 2,
+    Window("chrome", "Headlines - Google Chrome", "https://news.example/"): 1,
+}
+
+
+class Workday:
+    """One clerk's recording of one day. Each booking ends at the instant when the ERP system saw the posting."""
+
+    def __init__(self, invoices: list[Invoice]) -> None:
+        first = invoices[0].posting
+        self.user, self.session = first.user, f"{first.document:x}"
+        self.events: list[tuple[datetime, Action]] = []
+        self.bookings: list[Booking] = []
+        self._chance = Random(first.document)
+        self._clock = first.time.astimezone(UTC) - self._minutes(30, 70)
+        self._do([Action(5, "Task Mining Started", _NO_WINDOW)])
+        for invoice in invoices:
+            self._book(invoice)
+        self._work_until(self._clock + self._minutes(5, 20))
+        self._do([Action(0, "Task Mining Stopped", _NO_WINDOW)])
+
+    def _book(self, invoice: Invoice) -> None:
+        actions = [*self._review(invoice), *self._entry(invoice)]
+        posted_at = invoice.posting.time.astimezone(UTC)
+        start = posted_at - timedelta(seconds=sum(action.seconds for action in actions))
+        if start < self._clock:
+            # Still busy with the last one: this invoice was posted from somewhere else.
+            return
+        if start - self._clock > timedelta(minutes=50):
+            self._work_until(self._clock + self._minutes(5, 18))
+            self._leave(invoice, until=start - self._minutes(5, 12))
+        self._work_until(start)
+        self._attempt(invoice, [*actions, Action(2, "Left click", _ENTRY, button="Post")], posted=True)
+
+    def _leave(self, upcoming: Invoice, *, until: datetime) -> None:
+        if self._chance.random() < 0.1:
+            self._attempt(upcoming, list(self._review(upcoming)), posted=False)
+        leaves, returns = self._chance.choice(
+            (("Session Locked", "Session Unlocked"), ("User Idle Started", "User Idle Ended"))
+        )
+        self._do([Action((until - self._clock).seconds, leaves, _NO_WINDOW), Action(2, returns, _NO_WINDOW)])
+
+    def _attempt(self, invoice: Invoice, actions: list[Action], *, posted: bool) -> None:
+        self.bookings.append(Booking(invoice, self._clock, actions, posted))
+        self._do(actions)
+
+    def _review(self, invoice: Invoice) -> Iterator[Action]:
+        yield from self._visit(Window("OUTLOOK", f"{_subject(invoice)} - Message (HTML)"), clicks=1, pace=5)
+        yield from self._visit(_scan(invoice), clicks=2, pace=7)
+
+    def _entry(self, invoice: Invoice) -> Iterator[Action]:
+        for _ in range(self._chance.randint(2, 3)):
+            yield from self._copy_to(_ENTRY, source=_scan(invoice))
+            yield from self._visit(_scan(invoice), clicks=0, pace=4)
+        if invoice.overbilled or self._chance.random() < 0.2:
+            order = Window("saplogon", f"Display Purchase Order {order_number(invoice.order)}")
+            yield from self._visit(order, clicks=3, pace=9)
+        if invoice.overbilled:
+            yield from self._visit(_PRICES, clicks=5, pace=14)
+            query = Window("OUTLOOK", f"FW: {_subject(invoice)} - Message (HTML)")
+            yield from self._copy_to(query, source=_PRICES)
+            yield self._action("Entered text", query, pace=80)
+            yield self._action("Left click", query, pace=3, button="Send")
+        if self._chance.random() < 0.6:
+            yield from self._visit(_REGISTER, clicks=2, pace=5)
+        yield from self._visit(_ENTRY, clicks=2, pace=6)
+
+    def _copy_to(self, target: Window, *, source: Window) -> Iterator[Action]:
+        yield self._action("Keyboard command", source, pace=1, keys="Ctrl+C")
+        yield self._action("Clipboard changed", source, pace=2)
+        yield from self._visit(target, clicks=1, pace=2)
+        yield self._action("Keyboard command", target, pace=4, keys="Ctrl+V")
+
+    def _visit(self, window: Window, *, clicks: int, pace: float) -> Iterator[Action]:
+        yield self._action("Active window changed", window, pace=pace)
+        for _ in range(clicks):
+            yield self._action(self._chance.choice(("Left click", "Left click", "Mouse wheel")), window, pace=pace)
+
+    def _action(self, event_type: str, window: Window, *, pace: float, keys: str = "", button: str = "") -> Action:
+        return Action(1 + int(2 * pace * self._chance.random()), event_type, window, keys, button)
+
+    def _work_until(self, end: datetime) -> None:
+        while self._clock < end:
+            (window,) = self._chance.choices(list(_OTHER_WORK), list(_OTHER_WORK.values()))
+            visit = self._visit(window, clicks=self._chance.randint(2, 8), pace=60)
+            self._do(itertools.takewhile(lambda _: self._clock < end, visit))
+        self._clock = end
+
+    def _do(self, actions: Iterable[Action]) -> None:
+        for action in actions:
+            self.events.append((self._clock, action))
+            self._clock += timedelta(seconds=action.seconds)
+
+    def _minutes(self, least: int, most: int) -> timedelta:
+        return timedelta(seconds=self._chance.randint(60 * least, 60 * most))
+
+
+def workdays(orders: Iterable[Order], now: datetime) -> list[Workday]:
+    """Those of the last four weeks on which a clerk posted an invoice."""
+    days: dict[tuple[date, str], list[Invoice]] = defaultdict(list)
+    for order in orders:
+        for item in order.items:
+            steps = {step.activity: step for step in item.steps}
+            if (posting := steps.get(Activity.INVOICE)) and posting.time > now - RECORDED:
+                agreed = steps[Activity.CHANGE_PRICE].value if Activity.CHANGE_PRICE in steps else item.price
+                days[posting.time.date(), posting.user].append(Invoice(order, item, posting, posting.value > agreed))
+    return [Workday(sorted(days[day], key=lambda invoice: invoice.posting.time)) for day in sorted(days)]
+
+
+def write_recordings(file: Path, days: Iterable[Workday], now: datetime) -> None:
+    file.parent.mkdir(exist_ok=True)
+    with file.open("w", encoding="utf-8", newline="") as stream:
+        writer = csv.writer(stream)
+        writer.writerow(_HEADER)
+        for day in days:
+            writer.writerows(
+                (f"{day.session}-{number}", at.isoformat(), day.session, day.user, kind, *window, keys, button)
+                for number, (at, (_, kind, window, keys, button)) in enumerate(day.events, 1)
+                if at <= now
+            )
+
+
+def _subject(invoice: Invoice) -> str:
+    return f"Invoice for order {order_number(invoice.order)}, item {invoice.item.number}"
+
+
+def _scan(invoice: Invoice) -> Window:
+    return Window("Acrobat", f"{invoice.order.vendor.name} {invoice.posting.document}.pdf - Adobe Acrobat Reader")
