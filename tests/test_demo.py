@@ -122,6 +122,12 @@ def test_pastes_are_traced_to_their_copies(demo, bookings, tmp_path, capsys):
     assert f"from Acrobat and pasted into SAP GUI {pastes['saplogon']:,} times" in capsys.readouterr().out
 
 
+def test_the_summary_names_the_late_night_and_the_active_run(demo, tmp_path, capsys):
+    print_tour(demo, tmp_path)
+    summary = capsys.readouterr().out
+    assert "WAREHOUSE missed its deadline by" in summary and "CATALOGS is running" in summary
+
+
 def test_user_names_are_not_stored(demo):
     users = {step.user for order in simulate(NOW - SPAN, NOW) for item in order.items for step in order.history(item)}
     resources = set(demo.sql("select distinct resource from p2p.events")["resource"].drop_null().to_pylist())
@@ -154,7 +160,7 @@ def test_work_happens_in_office_hours_and_some_is_still_open():
 def test_the_same_moment_gives_the_same_data(tmp_path):
     for name in "ab":
         write_demo(tmp_path / name, now=NOW)
-    for file in ("erp.db", "recordings/clerks.csv"):
+    for file in ("erp.db", "automic.db", "recordings/clerks.csv"):
         assert (tmp_path / "a" / file).read_bytes() == (tmp_path / "b" / file).read_bytes()
 
 

@@ -4,7 +4,7 @@ import shlex
 from pathlib import Path
 
 from tracemill import Project
-from tracemill.cli.display import print_table, span
+from tracemill.cli.display import age, print_table, span
 
 
 def print_tour(project: Project, folder: Path) -> None:
@@ -24,6 +24,8 @@ def print_tour(project: Project, folder: Path) -> None:
     # A demo may have been edited.
     if "desktop" in project.settings.pipelines:
         _print_desktop_work(project)
+    if "batch" in project.settings.pipelines:
+        _print_batch(project)
     project.export("p2p", folder / "map.svg")
     print(
         f"\nOpen the process map in a browser: {(folder / 'map.svg').resolve().as_uri()}\n"
@@ -49,5 +51,22 @@ def _print_desktop_work(project: Project) -> None:
         "group by all order by times desc limit 1"
     ).to_pylist():
         print(
-            f"They copied from {flow['FromApplication']} and pasted into {flow['ToApplication']} {flow['times']:,} times."
+            f"They copied from {flow['FromApplication']} and pasted into {flow['ToApplication']} "
+            f"{flow['times']:,} times."
         )
+
+
+def _print_batch(project: Project) -> None:
+    for late in project.sql(
+        "select workflow, due_at, epoch(ended_at - due_at) as seconds from batch.deadlines "
+        "where ended_at > due_at order by due_at desc limit 1"
+    ).to_pylist():
+        print(
+            f"\nIn the nightly batch, {late['workflow']} missed its deadline by {span(late['seconds'])}, "
+            f"{age(late['due_at'])}."
+        )
+    for active in project.sql(
+        "select name, greatest(epoch(expected_end - now()), 0) as seconds from batch.con "
+        "where phase = 'active' and parent_id is null order by expected_end limit 1"
+    ).to_pylist():
+        print(f"{active['name']} is running, and should end in {span(active['seconds'])}.")

@@ -4,6 +4,7 @@ from datetime import UTC, datetime, timedelta
 from importlib.resources import files
 from pathlib import Path
 
+from tracemill.demo.automic import write_automic
 from tracemill.demo.desktop import workdays, write_recordings
 from tracemill.demo.erp import write_erp
 from tracemill.demo.story import simulate
@@ -15,7 +16,7 @@ SPAN = timedelta(days=182)
 
 
 def write_demo(folder: Path, *, now: datetime | None = None) -> None:
-    """Writes six months of purchasing up to `now`, and settings that mine them, into a new or empty folder."""
+    """Writes purchasing, its desktop work and its batch up to `now`, with settings, into a new or empty folder."""
     now = now or datetime.now(UTC)
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -26,4 +27,5 @@ def write_demo(folder: Path, *, now: datetime | None = None) -> None:
     orders = simulate(now - SPAN, now)
     write_erp(folder / "erp.db", orders)
     write_recordings(folder / "recordings" / "clerks.csv", workdays(orders, now), now)
+    write_automic(folder / "automic.db", now)
     (folder / "tracemill.yaml").write_bytes(files(__name__).joinpath("tracemill.yaml").read_bytes())

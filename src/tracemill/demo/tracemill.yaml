@@ -12,6 +12,7 @@ timezone: Europe/Berlin  # SAP stores local times
 
 sources:
   sap: {type: sql, url: "sqlite:///erp.db"}
+  automic: {type: sql, url: "sqlite:///automic.db"}
   recorder: {type: files, path: recordings}
 
 pipelines:
@@ -163,3 +164,25 @@ pipelines:
           join erp.EKKO using (MANDT, EBELN)
           join erp.LFA1 using (MANDT, LIFNR)
           left join erp.TCURX on CURRKEY = WAERS
+
+  # The nightly batch that plans, posts and pays all this. automic.db holds generated rows in Automic's table layouts.
+  # One night missed its deadlines. To see what delayed it:
+  #   tracemill sql "select name, con.status, con.started_at, con.ended_at from batch.con join batch.deadlines using (workflow, workflow_run) where state = 'missed' and role = 'single' order by 3"
+  batch:
+    type: workload
+    source: automic
+    system: automic
+    clients: [100]
+    deadlines: {PURCHASING: "04:00", WAREHOUSE: "06:00"}
+
+  # A case is a workflow's run, and an event an attempt of one of its tasks.
+  nights:
+    type: eventlog
+    events:
+      - table: batch.con
+        case: [workflow, workflow_run]
+        activity: name
+        start: started_at
+        time: ended_at
+        attributes: [status, attempt]
+        where: role = 'single' and ended_at is not null
