@@ -10,7 +10,6 @@ from pydantic_core import ErrorDetails
 from ruamel.yaml import YAML
 from ruamel.yaml.composer import MaxDepthExceededError
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
-from ruamel.yaml.scalarfloat import ScalarFloat
 
 from tracemill.errors import SettingsError, suggestion
 from tracemill.secrets import redact
@@ -87,8 +86,8 @@ def _plain(node: Any, place: str, counter: Iterator[int], depth: int = 0) -> Any
         return [_plain(value, place, counter, depth + 1) for value in node]
     if isinstance(node, int) and (width := getattr(node, "_width", None)):
         return str(node).zfill(width)  # 007 is a name or a code, whose zeros count.
-    if isinstance(node, ScalarFloat) and node._exp is None and node._prec >= 0:
-        return f"{node:.{node._width - node._prec - 1}f}"  # And 1.10 is not 1.1.
+    if isinstance(node, float) and (point := getattr(node, "_prec", -1)) >= 0 and getattr(node, "_exp", 0) is None:
+        return f"{node:.{getattr(node, '_width', 0) - point - 1}f}"  # And 1.10 is not 1.1.
     return next((kind(node) for kind in (bool, int, float, str) if isinstance(node, kind)), node)
 
 
