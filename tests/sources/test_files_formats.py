@@ -72,7 +72,7 @@ def test_bad_workbooks(tmp_path, monkeypatch):
 
 
 def test_json_lines_keep_digits_and_late_keys(tmp_path, monkeypatch):
-    monkeypatch.setattr(spool, "_BATCH_ROWS", 1)
+    monkeypatch.setattr(spool, "BATCH_ROWS", 1)
     text = '\ufeff{"a": 123456789012345678901234567890}\r\n\n{"a": 1.10, "b": {"c": [0.10, "é", null]}, "d": true}'
     assert load(tmp_path, text, "log.ndjson").rows == [
         {"a": "123456789012345678901234567890", "b": None, "d": None},
@@ -138,7 +138,7 @@ LOG = """<log{}>
 @pytest.mark.parametrize("batch_rows", [1, 2, 100])
 @pytest.mark.parametrize("namespace", ["", ' xmlns="http://www.xes-standard.org/"'])
 def test_xes_gives_a_row_for_each_event(tmp_path, monkeypatch, namespace, batch_rows):
-    monkeypatch.setattr(spool, "_BATCH_ROWS", batch_rows)
+    monkeypatch.setattr(spool, "BATCH_ROWS", batch_rows)
     received = load(tmp_path, LOG.format(namespace), "log.xes", timezone="Europe/Berlin", decimal=",")
     assert received.table.drop_columns(["_file", "_row"]).to_pydict() == {
         "case:concept:name": ["007", "007", "8"],

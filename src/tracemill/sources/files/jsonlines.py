@@ -109,7 +109,7 @@ _decode = json.JSONDecoder(
 
 
 def _record(line: str, numbers: set[str]) -> Record:
-    record = _decode(line)
+    record = _decode(line.rstrip("\r\n"))
     if not isinstance(record, dict):
         raise _MisfitError(repr(line.strip()[:200]), "it", "is not an object. Write one {...} for each row")
     for key, value in record.items():

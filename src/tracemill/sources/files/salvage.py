@@ -28,7 +28,7 @@ def salvaged_rows(
         try:
             cells = next(csv.reader(_row_lines(lines, further, taken, width), delimiter=delimiter, strict=True))
             fault = None
-        except csv.Error:
+        except (csv.Error, StopIteration):  # The reader gets no line at all if the first is too long.
             fault = TOO_LONG if len(taken[0]) > MAX_LINE_CHARACTERS else BAD_QUOTE
         if len(cells) != width and any(map(str.strip, cells)):
             count = (
