@@ -72,6 +72,20 @@ def test_a_planned_run_has_the_name_that_airflow_will_give_it(scratch, version, 
     assert runs == [(names[0], "active", "a"), (names[1], "planned", "a"), (names[2], "planned", "a")]
 
 
+def test_an_unfinished_run_that_the_scheduler_passes_over_is_blocked(scratch):
+    airflow = Airflow(scratch, 3)
+    for dag_id, flags in {"live": {}, "paused": {"is_paused": True}, "stale": {"is_stale": True}}.items():
+        airflow.dag(dag_id, WORK, **flags)
+        for state in ("queued", "running", "success"):
+            airflow.run(dag_id, state, 0, 1 if state == "success" else None, state)
+    airflow.load()
+    assert dict(scratch.rows("select workflow, list(status order by workflow_run) from batch.con group by 1")) == {
+        "live": ["waiting", "running", "ok"],
+        "paused": ["blocked", "blocked", "ok"],
+        "stale": ["blocked", "blocked", "ok"],
+    }
+
+
 def test_limits_and_unreadable_definitions_give_warnings(scratch, monkeypatch):
     monkeypatch.setattr(planning, "MAX_RUNS_OF_A_DAG", 5)
     monkeypatch.setattr(planning, "MAX_PLANNED_TASKS", 6)

@@ -144,11 +144,15 @@ def test_an_empty_scheduler_then_new_settings_and_gaps(batch, scratch):
     assert {"read", "transform", "forecast", "critical paths"} <= record.timings.keys()
     night(batch, "n1", DAY, 60, 60)
     assert batch.load(since=utc("2024-01-01")).warnings == []
-    batch.configure("tenant: 7")
-    gap, changed = batch.load(since=utc("2999-01-01")).warnings
+    (gap,) = batch.load(since=utc("2999-01-01")).warnings
     assert "gap from the last load" in gap
+    batch.configure("tenant: 7")
+    (changed,) = batch.load().warnings
     assert "read again whole" in changed
     assert scratch.column("select client from batch.con") == [7, 7, 7]
+    batch.configure("tenant: 8")
+    (gap,) = batch.load(since=utc("2024-01-01")).warnings
+    assert "gap: what ended before 2024-01-01 00:00:00 UTC" in gap
 
 
 def test_spans_and_critical_paths_with_ties_and_groups(batch, scratch):
@@ -337,6 +341,31 @@ def test_deadlines_of_unfinished_runs_and_those_that_never_came(batch, scratch, 
             ("queued", "waiting", "missed"), ("plan absent", "skipped", "missed"), ("came", "ok", "met"),
             ("fine", "planned", "on time"), ("slow", "planned", "at risk"),
         ]  # fmt: skip
+
+
+def test_a_blocked_task_puts_its_runs_deadline_at_risk(batch, scratch, now):
+    batch.configure("deadlines: {night: '06:00'}")
+    due = (now // DAY + 2) * DAY
+    batch.run("held", due, "waiting").task("inner", status="waiting", role="parent")
+    batch.task("a", status="blocked", inside="inner", estimate=60)
+    batch.run("free", due, "waiting").task("a", status="waiting", estimate=60)
+    batch.load()
+    assert dict(scratch.rows("select workflow_run, state from batch.deadlines")) == {
+        "held": "at risk", "free": "on time",
+    }  # fmt: skip
+
+
+def test_yesterdays_rerun_does_not_hide_a_night_that_never_came(batch, scratch):
+    batch.configure("deadlines: {night: '06:00'}")
+    due = utc("2024-01-02 01:00").timestamp()
+    batch.run("rerun", due - 15 * 3600, end=60).run("plan", due, "planned").load()
+    batch.purge("plan")
+    states = "select workflow_run, state from batch.deadlines order by run_due_at"
+    for _ in range(2):
+        batch.load()
+        assert scratch.rows(states) == [("rerun", "met"), ("plan", "missed")]
+    batch.run("a bit early", due - 120, end=60).load()
+    assert scratch.rows(states) == [("rerun", "met"), ("a bit early", "met")]
 
 
 def test_the_backtest_knows_only_the_past(batch, scratch, monkeypatch):

@@ -21,8 +21,13 @@ def stage(run: Run, tables: Tables, con: str, clocks: Mapping[str, time], zone: 
     db.execute(f"""
         create temp table _due as
         select client, workflow, workflow_run, task_id, status, due_at as run_due_at,
-            ended_at, optimistic_end, expected_end, pessimistic_end
-        from {con} where {named} and depth = 0 and is_latest and due_at is not null
+            ended_at, optimistic_end, expected_end, pessimistic_end,
+            exists (
+                from (from {con} where phase = 'active' and status = 'blocked' and is_latest) blocked
+                where blocked.client is not distinct from top.client
+                    and blocked.workflow = top.workflow and blocked.workflow_run = top.workflow_run
+            ) as is_held
+        from (from {con}) top where {named} and depth = 0 and is_latest and due_at is not null
         qualify row_number() over (
             partition by client, workflow, workflow_run order by parent_id nulls first, attempt desc, task_id
         ) = 1
@@ -38,11 +43,15 @@ def stage(run: Run, tables: Tables, con: str, clocks: Mapping[str, time], zone: 
         select _due.*, due_at, case
                 when status = 'ok' and ended_at <= due_at then 'met'
                 when due_at < {moment} or ended_at > due_at then 'missed'
-                when expected_end <= due_at and status <> 'blocked' then 'on time'
+                when expected_end <= due_at and not is_held then 'on time'
                 else 'at risk'
             end as state
         from _due asof join _calendar on _calendar.workflow = _due.workflow and run_due_at < due_at
-        qualify task_id is not null or count(task_id) over (partition by client, _due.workflow, due_at) = 0
+        -- A run that was over before the missing one was due does not make up for it. A plan can be a little off.
+        qualify task_id is not null or (
+            max(greatest(run_due_at, ended_at, expected_end)) filter (task_id is not null)
+                over (partition by client, _due.workflow, due_at) >= run_due_at - interval 5 minute
+        ) is not true
         order by due_at, _due.workflow, workflow_run
         """,
     )

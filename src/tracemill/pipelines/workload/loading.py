@@ -14,8 +14,9 @@ from tracemill.store.run import Run
 def load(settings: Workload, run: Run, around: Surroundings) -> None:
     now = datetime.now(UTC)
     tables = Tables(run)
+    _forget_other_settings(settings, run)
     _warn_of_gap(run)
-    _move_cursors(settings, run, now)
+    run.state.update(read_at=now.isoformat(), cursors={} if run.full else run.state.get("cursors", {}))
     reading = Reading(
         run=run,
         now=now,
@@ -42,13 +43,14 @@ def load(settings: Workload, run: Run, around: Surroundings) -> None:
         deadlines.stage(run, tables, con, settings.deadlines, around.timezone, now)
 
 
-def _move_cursors(settings: Workload, run: Run, now: datetime) -> None:
+def _forget_other_settings(settings: Workload, run: Run) -> None:
+    """What was read under other settings says nothing of what these have read."""
     scope = fingerprint(settings.source, settings.system, settings.scheduler_settings())
-    changed = run.state.get("settings", scope) != scope
-    if changed and not run.full:
-        run.warn(f"The settings of {run.pipeline} changed, so the scheduler is read again whole.")
-    cursors = {} if changed or run.full else run.state.get("cursors", {})
-    run.state.update(settings=scope, read_at=now.isoformat(), cursors=cursors)
+    if run.state.get("settings", scope) != scope:
+        run.state.clear()
+        if not run.full and run.since is None:
+            run.warn(f"The settings of {run.pipeline} changed, so the scheduler is read again whole.")
+    run.state["settings"] = scope
 
 
 def _warn_of_gap(run: Run) -> None:

@@ -25,8 +25,10 @@ _RUN_ROWS = """
     create table run_rows as
     select run, run_row_id as task_id, dag_id as name, run_type || ' run' as type, 'parent' as role,
            case when state = 'success' then 'ok'
+                -- The scheduler passes over the runs of such a DAG.
+                when state in ('queued', 'running') and (is_paused or is_stale) then 'blocked'
                 when state in ('failed', 'running', 'planned') then state
-                when state = 'queued' then case when is_paused then 'blocked' else 'waiting' end
+                when state = 'queued' then 'waiting'
                 else 'unknown' end as status,
            nullif(state, 'planned') as source_status,
            -- So that a run which was cleared days later is not taken for a typical one.
