@@ -101,6 +101,24 @@ def test_a_target_that_someone_changed_is_mended(shop, postgres):
     assert_mirrored(shop, postgres)
 
 
+def test_a_full_run_brings_back_rows_that_someone_deleted(shop, postgres):
+    postgres.execute("truncate bi.orders; insert into bi.tags values ('stray')")
+    shop.run(full=True)
+    assert_mirrored(shop, postgres)
+
+
+def test_a_load_gives_up_on_a_reader_that_holds_its_table(shop, postgres, monkeypatch):
+    monkeypatch.setattr("tracemill.targets.postgres._TABLE_WAIT", "100ms")
+    change(shop)
+    shop.execute("alter table orders add column buyer text")
+    with closing(postgres.connect()) as reader:
+        reader.execute("select from bi.orders")
+        with pytest.raises(TargetError, match=r"another session holds a lock.*End its transaction"):
+            shop.run()
+    shop.run()
+    assert_mirrored(shop, postgres)
+
+
 def test_a_changed_type_and_a_dropped_table(shop, postgres):
     shop.execute("drop table orders; create table orders (id text primary key); insert into orders values ('x')")
     shop.extract("orders: {}", options=f'target: {{url: "{postgres.url}", schema: bi}}')
@@ -132,6 +150,15 @@ def test_values_and_names_arrive_exactly(scratch, postgres):
     ]  # fmt: skip
     assert postgres.execute("select activities from flow.variants") == [(['a"b\n\\.'],)]
     assert "NUL" in scratch.value("select warnings[1] from meta.runs")
+
+
+def test_nul_in_a_list_is_replaced_and_its_spelling_is_not(scratch, postgres):
+    query = r"select 1 case_id, chr(0) || '\u0000\' || chr(0) activity, date '2024-01-01' as time"
+    scratch.configure(f"pipelines:\n  flow:\n    type: eventlog\n    target: {{url: '{postgres.url}'}}\n    events:\n")
+    settings = scratch.folder / "tracemill.yaml"
+    settings.write_text(settings.read_text() + f"    - sql: |\n        {query}\n")
+    scratch.run()
+    assert postgres.execute("select activities from flow.variants") == [(["\ufffd\\u0000\\\ufffd"],)]
 
 
 def test_forgetting_reaches_the_target(scratch, postgres):

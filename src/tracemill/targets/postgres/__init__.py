@@ -12,6 +12,8 @@ from tracemill.store.store import Store
 from tracemill.targets.postgres.ledger import Ledger
 from tracemill.targets.postgres.table import MirroredTable
 
+_TABLE_WAIT = "30s"
+
 
 def mirror(store: Store, pipeline: str, url: str, schema: str, warn: Callable[[str], None]) -> int | None:
     """Brings the target to the published run. Returns the rows sent or deleted, or None if it was there already."""
@@ -48,6 +50,11 @@ def _connected(template: str, pipeline: str) -> Iterator[psycopg.Connection]:
         with psycopg.connect(libpq_uri(url), autocommit=True, client_encoding="utf8") as target:
             # Rows are compared as text, so no setting may round or respell a value.
             target.execute("set timezone = 'UTC'; set datestyle = 'ISO'; set extra_float_digits = 3")
+            # Readers queue behind a load that waits to alter a table. A limit set for the role or in the URL stands.
+            target.execute(
+                "select set_config('lock_timeout', %s, false) where current_setting('lock_timeout') = '0'",
+                [_TABLE_WAIT],
+            )
             if target.info.server_version >= 140000:
                 # Or the session of a killed load would go on waiting for a lock, and keep the next load out.
                 with suppress(psycopg.errors.InvalidParameterValue):  # Servers on Windows cannot.
@@ -56,6 +63,8 @@ def _connected(template: str, pipeline: str) -> Iterator[psycopg.Connection]:
     except psycopg.Error as error:
         # The details may quote a row.
         reason = error.diag.message_primary or str(error).strip()
+        if isinstance(error, psycopg.errors.LockNotAvailable):
+            reason = "another session holds a lock on one of its tables. End its transaction"
         raise TargetError(
             redact(f"{pipeline} could not be mirrored to {place(url)}: {reason}. The next run catches up.")
         ) from None

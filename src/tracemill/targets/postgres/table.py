@@ -76,8 +76,8 @@ class MirroredTable:
             went = parquet.scan((file for file in old.files if file.path not in new_files), new.schema)
             came = parquet.scan((file for file in new.files if file.path not in old_files), new.schema)
             gone = self._buffer(f"from {went} except all from {came}")
-            # Any other count means that someone changed the target.
-            if self._delete_buffered(key) == gone:
+            # Any other count means that someone changed the target. Only a table written anew is worth a scan.
+            if self._delete_buffered(key) == gone and (old_files & new_files or self._count() == old.rows - gone):
                 return gone + self._insert(f"from {came} except all from {went}")
         self._execute("delete from {table}")
         return self._insert(f"from {parquet.scan(new.files, new.schema)}")
@@ -119,6 +119,10 @@ class MirroredTable:
             return self._execute(_BY_KEY, **keys).rowcount
         return self._execute(_BY_CONTENT, held_columns=_columns(list(self._types), "held")).rowcount
 
+    def _count(self) -> int:
+        ((count,),) = self._execute("select count(*) from {table}")
+        return int(count)
+
     def _insert(self, query: str) -> int:
         self._buffer(query)
         return self._execute("insert into {table} ({columns}) select {columns} from {buffer}").rowcount
@@ -138,7 +142,8 @@ class MirroredTable:
 
     def _without_nul(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         for index, column in enumerate(self._new.schema):
-            if column.type == pa.string() and (count := pc.match_substring(batch[index], "\0").true_count):
+            has_text = column.type == pa.string() or pa.types.is_list(column.type)
+            if has_text and (count := pc.match_substring(batch[index], "\0").true_count):
                 self._warn(
                     f"{self._name}.{column.name}: PostgreSQL cannot hold NUL, so {count:,} values have U+FFFD there."
                 )
@@ -167,4 +172,7 @@ def _as_text(column: pa.Field) -> str:
     name = duck.name(column.name)
     if column.type == pa.binary():
         return rf"'\x' || hex({name})"
-    return f"to_json({name})::varchar" if pa.types.is_list(column.type) else f"{name}::varchar"
+    if pa.types.is_list(column.type):
+        # jsonb refuses an escaped NUL too, so it is bared for `_without_nul`, once no backslash can pass for its start.
+        return rf"replace(replace(to_json({name})::varchar, '\\', '\u005c'), '\u0000', chr(0))"
+    return f"{name}::varchar"
