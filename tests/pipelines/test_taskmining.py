@@ -1,11 +1,12 @@
 import json
 from datetime import UTC, date, datetime, timedelta
+from uuid import UUID
 
 import pyarrow as pa
 import pytest
 
 from tracemill import Observer
-from tracemill.errors import SettingsError, TracemillError
+from tracemill.errors import DataError, SettingsError, TracemillError
 from tracemill.pipelines.taskmining import derivation, sessions
 
 HEADER = "Id,TimestampUTC,SystemUser,SessionId,EventType,ProcessName,ActiveWindow\n"
@@ -370,3 +371,68 @@ def test_retention_erases_as_thoroughly(scratch):
     assert send(scratch, *events).excluded == 2
     assert labeled(scratch, "(Id, Seq)::varchar") == ["(c, 1)"]
     assert "For 30 days" in scratch.cli("privacy").stdout
+
+
+def test_masks_reach_into_urls_and_file_names(scratch):
+    masked = {
+        "078-05-1120_4111111111111111_078-05-1121.pdf": "***_***_***.pdf",
+        "4111\xa01111\xa01111\xa01111 4500000001": "*** 4500000001",
+        "?a=%204111%201111%201111%201111&b=4111+1111+1111+1111": "?a=%20***&b=***",
+        "?to=kim%2540example.org": "?to=***",
+        "?as=CORP%5Cclerk07&at=WS-042": "?as=CORP%5C***&at=***",
+    }
+    who = {"SystemUser": "CORP\\clerk07\r\n", "MachineName": "ws-042.corp.example"}
+    configure(scratch)
+    send(
+        scratch,
+        *(event(n, window=text, **who) for n, text in enumerate(masked)),
+        event(9, window="/Pr%C3%BCfer%2007/a", SystemUser="Prüfer 07", EventType="mail to kim@example.org"),
+        event("cut", "x", TimestampUTC="accounts.payable.northern.region@example.org"),
+    )
+    assert labeled(scratch, "ActiveWindow") == [*masked.values(), "/***/a"]
+    assert scratch.files_holding("kim@") == scratch.files_holding("accounts.payable") == []
+
+
+def test_uploads_come_as_data_frames_and_scripts_make_them(scratch):
+    configure(scratch)
+    table = pa.Table.from_pylist([event("a"), event("b")]).drop_columns(["TimestampUTC", "ActiveWindow"])
+    table = table.append_column("TimestampUTC", pa.array([1714557600_000000001] * 2, pa.timestamp("ns", "Asia/Tokyo")))
+    table = table.append_column("ActiveWindow", pa.array([b"Home", b"\xed\xa0\xbd"]).view(pa.string()))
+    table = table.append_column("", pa.array([0, 1]))
+    nan = float("nan")
+    with scratch.open() as project:
+        for upload in (table, table.to_batches()[0]):
+            receipt = project.append_events("desk", upload)
+            assert (receipt.accepted, receipt.set_aside) == (1, 1)
+        with pytest.raises(DataError, match="several columns called 'Id'"):
+            project.append_events("desk", table.append_column("id", table["Id"]))
+        project.append_events("desk", event(UUID(int=1), "10:01", "One", **{"odd\0": 1}))
+        project.append_events("desk", [event(nan, "10:02", title, Duration=nan) for title in ("Two", "Two")])
+    scratch.run()
+    assert labeled(scratch, "ActiveWindow") == ["Home", "One", "Two", "Two"]
+    assert labeled(scratch, "TimestampUTC")[0] == datetime(2024, 5, 1, 10, tzinfo=UTC)
+
+
+def test_a_duration_may_have_a_decimal_comma_unless_it_is_ambiguous(scratch):
+    configure(scratch)
+    receipt = send(scratch, *(event(n, Duration=text) for n, text in enumerate(("1,5", "0,250", "1,250"))))
+    assert labeled(scratch, "Duration") == [1.5, 0.25] and receipt.set_aside == 1
+
+
+def test_set_aside_rows_go_with_their_person_their_age_or_their_refused_file(scratch):
+    def origins():
+        return scratch.column("select Origin from desk.Set_Aside order by 1")
+
+    configure(scratch)
+    for name in ("ev.csv", "kevin.csv"):
+        scratch.write(f"in/{name}", HEADER + "cut,short\n")
+    scratch.write("in/notes.xlsx", "no workbook")
+    unowned = event("a", window=r"C:\Users\Ev\zebra", SystemUser=None)
+    send(scratch, unowned, event("b", window="okapi", EventType=None))
+    scratch.cli("forget", "desk", "--user", r"CORP\ev")
+    assert origins() == ["an upload", "kevin.csv", "notes.xlsx"] and scratch.files_holding("zebra") == []
+    for name in ("ev.csv", "notes.xlsx"):
+        (scratch.folder / "in" / name).unlink()
+    configure(scratch, "privacy: {retain_days: 30}")
+    scratch.run()
+    assert origins() == ["kevin.csv"] and scratch.files_holding("okapi") == []

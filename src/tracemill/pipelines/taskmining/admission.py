@@ -25,6 +25,9 @@ CONTENT_HASH = "__content"
 
 MAX_CELL_BYTES = 20_000
 _MAX_DURATION_SECONDS = 7 * 86400
+# With a decimal comma, unless it could separate thousands.
+_SECONDS = r"""coalesce(try_cast(Duration as double), case when not
+    regexp_full_match(Duration, '[1-9]\d{0,2},\d{3}') then try_cast(replace(Duration, ',', '.') as double) end)"""
 _DEFAULT_USER = "_default_user"
 # A recorder fills these in itself, or they are worked out again.
 _IGNORED = (FILE_COLUMN, ROW_COLUMN, PROBLEM_COLUMN, _DEFAULT_USER, "snippetid", "clipboardcontentid")
@@ -56,6 +59,7 @@ class Admission:
 
         Raises DataError if none of the file or upload can be used.
         """
+        chunk = chunk.select([name for name in chunk.column_names if "\0" not in name])  # SQL cannot name those.
         self._db.register("chunk", chunk)
         theirs = self._mapping(chunk)
         if "TimestampUTC" not in theirs and columns.cells(chunk, PROBLEM_COLUMN).null_count > 1:
@@ -83,6 +87,8 @@ class Admission:
         cells = {}
         for ours in dict.fromkeys([*theirs, *defaults, *_NEEDED, *self._tested]):
             choices = [f"nullif({duck.name(theirs[ours])}::varchar, '')"] if ours in theirs else []
+            if ours in columns.PERSONAL:  # Such as the line end after a command's output.
+                choices = [f"trim({choice}, chr(9) || chr(10) || chr(13))" for choice in choices]
             if ours in _TRIMMED:
                 choices = [f"nullif(trim({choice}), '')" for choice in choices]
             choices += [duck.text(defaults[ours])] if ours in defaults else []
@@ -108,9 +114,11 @@ class Admission:
         texts = [name for name in self._db.table("mapped").columns if columns.RAW.get(name) == pa.string()]
         too_long = " ".join(f"when strlen({duck.name(n)}) > {MAX_CELL_BYTES} then '{n}'" for n in texts)
         salt = hmac.digest(self._key, b"event ids", "sha256").hex()
+        # Cut short, a cell could slip past the masks.
+        quoted = """if(length(TimestampUTC::varchar) <= 40, ' "' || TimestampUTC::varchar || '"', '')"""
         return f"""
             with timed as (
-                select *, {time.instant} as __time, try_cast(Duration as double) as __seconds,
+                select *, {time.instant} as __time, {_SECONDS} as __seconds,
                     coalesce(UserId, SystemUser) as __user, case {too_long} end as __long
                 from mapped
             )
@@ -120,7 +128,7 @@ class Admission:
                 coalesce({PROBLEM}, case
                     when TimestampUTC is null then 'no TimestampUTC'
                     when __time is null or __time not between '1970-01-01' and '2200-01-01'
-                        then format('TimestampUTC "{{}}" is not a time from 1970 to 2199', (TimestampUTC::varchar)[:40])
+                        then 'TimestampUTC' || {quoted} || ' is not a time from 1970 to 2199'
                     when __user is null then 'no SystemUser or UserId'
                     when EventType is null then 'no EventType'
                     when Duration is not null and (__seconds between 0 and {_MAX_DURATION_SECONDS}) is not true

@@ -79,6 +79,9 @@ class Arrivals:
                 names = ", ".join(sorted(admission.unknown_columns)[:20])
                 run.warn(f"Left out, as no column of an event: {names}. `columns` can map them.", keep=False)
         run.state |= {"intake": settings, "files": known}
+        # A refused file leaves nothing behind but the complaint, which ends when the file is taken away.
+        refused = run.db.sql(f"select OriginId from {self._set_aside.all_rows} where Row is null").fetchall()
+        self._origins += [id for (id,) in refused if id and id not in present]
 
     def _read_file(self, source: Source, file: SourceFile, id: str, admission: Admission, reread: bool) -> bool:
         """False if the next run should try again."""

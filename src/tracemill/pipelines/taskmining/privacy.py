@@ -2,8 +2,9 @@
 
 import hashlib
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache, lru_cache
+from urllib.parse import quote
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -14,14 +15,15 @@ from tracemill.pipelines.taskmining.settings import Privacy
 from tracemill.sources.pseudonyms import pseudonym, pseudonymize
 
 MASK = "***"
-_EMAIL = r"[\pL\pN._%+'-]+(?:@|%40)[\pL\pN-]+(?:\.[\pL\pN-]+)*\.\pL{2,}"
+_EMAIL = r"[\pL\pN._%+'-]+(?:@|%40|%2540)[\pL\pN-]+(?:\.[\pL\pN-]+)*\.\pL{2,}"
 # Unbroken runs of 13 to 15 digits are mostly document numbers, which analysts need.
-_CARD = r"\b(?:\d{4}(?:[ -]\d{4}){3}|\d{4}[ -]\d{6}[ -]\d{4,5}|\d{16}|3\d{13,14}|[4-6]\d{18})\b"
-_SOCIAL_SECURITY = r"\b\d{3}-\d\d-\d{4}\b"
-_SENSITIVE = f"{_EMAIL}|{_CARD}|{_SOCIAL_SECURITY}"
+_CARD = r"\d{4}(?: \d{4}){3}|\d{4} \d{6} \d{4,5}|\d{16}|3\d{13,14}|[4-6]\d{18}".replace(" ", r"(?:[\pZ+-]|%20)")
+_SOCIAL_SECURITY = r"\d{3}-\d\d-\d{4}"
+_URL_ESCAPE = "%[0-9A-Fa-f]{2}"
+_SENSITIVE = rf"{_EMAIL}|(\b|_|{_URL_ESCAPE})(?:{_CARD}|{_SOCIAL_SECURITY})(\b|_)"
 _LOGON_IN_URL = r"://[^/?#\s]*@"
 _IDS = ("Id", "SessionId")
-_NEVER_MASKED = (*PERSONAL, *_IDS, "EventType", "TimestampLocal")
+_NEVER_MASKED = (*PERSONAL, *_IDS, "TimestampLocal")
 
 
 def person(key: bytes, name: str) -> str:
@@ -52,19 +54,32 @@ def protect(db: duck.Connection, events: pa.Table, privacy: Privacy, key: bytes)
     columns |= {name: pc.utf8_lower(columns[name]) for name in personal}
     texts = [name for name in kept if columns[name].type == pa.string() and name not in _NEVER_MASKED]
     columns |= {name: _masked(columns[name], privacy) for name in texts}
+    texts.remove("EventType")  # An account called User must not change `User Idle Started`.
     ids = [name for name in _IDS if name in columns]
-    for index, name in enumerate(personal):
-        if not any(columns[name].equals(columns[earlier]) for earlier in personal[:index]):
-            found = _holding_name(db, pa.table(columns), name, texts, ids)
+    sought = [spelling for name in personal for spelling in _spellings(columns[name], machine=name == "MachineName")]
+    for index, names in enumerate(sought):
+        if not any(names.equals(earlier) for earlier in sought[:index]):
+            found = _holding_name(db, pa.table(columns), names, texts, ids)
             for column in found.column_names:
                 # An id must stay distinct from other people's.
                 mask = (lambda word: pseudonym(key, word)[:8]) if column in ids else (lambda _: MASK)
-                columns[column] = _without_name(columns[column], columns[name], found[column].combine_chunks(), mask)
+                columns[column] = _without_name(columns[column], names, found[column].combine_chunks(), mask)
     return pseudonymize(pa.table(columns), personal, key)
 
 
 def mask_sensitive(text: str) -> str:
-    return str(pc.replace_substring_regex(text, _SENSITIVE, MASK).as_py())
+    return str(_without_sensitive(pa.array([text]))[0].as_py())
+
+
+def name_pattern(name: str) -> str:
+    """For RE2: an account as a whole word, with or without its domain."""
+    return rf"(?i)(^|[^\pL\pN])\Q{_short(name.strip())}\E($|[^\pL\pN])"
+
+
+def _without_sensitive(texts: pa.Array) -> pa.Array:
+    for _ in range(2):  # RE2 cannot look ahead, so a match may use up the underscore before the next number.
+        texts = pc.replace_substring_regex(texts, _SENSITIVE, rf"\1{MASK}\2")
+    return texts
 
 
 def _masked(cells: pa.Array, privacy: Privacy) -> pa.Array:
@@ -76,13 +91,26 @@ def _masked(cells: pa.Array, privacy: Privacy) -> pa.Array:
     # Matching is several times faster than replacing.
     found = pc.match_substring_regex(texts, f"{_LOGON_IN_URL}|{_SENSITIVE}")
     without_logons = pc.replace_substring_regex(texts.filter(found), _LOGON_IN_URL, "://")
-    texts = pc.replace_with_mask(texts, found, pc.replace_substring_regex(without_logons, _SENSITIVE, MASK))
+    texts = pc.replace_with_mask(texts, found, _without_sensitive(without_logons))
     return texts.take(encoded.indices)
 
 
-def _holding_name(db: duck.Connection, events: pa.Table, person: str, texts: list[str], ids: list[str]) -> pa.Table:
-    """For each column, the rows whose text holds their own `person`, whether or not as a whole word."""
-    names = events[person].combine_chunks().dictionary_encode()
+def _spellings(names: pa.Array, *, machine: bool) -> Iterator[pa.Array]:
+    """The names; and where that differs, as a URL writes them and without a machine's DNS domain."""
+    yield names
+    encoded = names.dictionary_encode()
+    short = [_short(name) for name in encoded.dictionary.to_pylist()]
+    in_url = [quote(name).lower() for name in short]
+    hosts = [re.sub(r"^(\D[^.]*)\..*", r"\1", name) for name in short] if machine else short
+    for others in (in_url, hosts):
+        if others != short:
+            differing = [other if other != name else None for other, name in zip(others, short, strict=True)]
+            yield pa.array(differing, pa.string()).take(encoded.indices)
+
+
+def _holding_name(db: duck.Connection, events: pa.Table, own: pa.Array, texts: list[str], ids: list[str]) -> pa.Table:
+    """For each column, the rows whose text holds their `own` name, whether or not as a whole word."""
+    names = own.dictionary_encode()
     short = pa.array([_short(name) for name in names.dictionary.to_pylist()], pa.string())
     # An id is full of words like 7 and u1.
     wordy = pc.if_else(pc.match_substring_regex(short, r"^(\d*|.{0,2})$"), None, short)
@@ -116,4 +144,5 @@ def _short(name: str) -> str:
 
 @lru_cache(50_000)
 def _whole_word(name: str) -> re.Pattern[str]:
-    return re.compile(rf"(?<![^\W_])(?:{re.escape(name)}|{re.escape(_short(name))})(?![^\W_])", re.IGNORECASE)
+    begins = rf"(?:(?<![^\W_])|(?<={_URL_ESCAPE}))"
+    return re.compile(rf"{begins}(?:{re.escape(name)}|{re.escape(_short(name))})(?![^\W_])", re.IGNORECASE)

@@ -8,12 +8,16 @@ from tracemill.pipelines.protocol import Surroundings
 from tracemill.pipelines.taskmining.admission import retention_limit
 from tracemill.pipelines.taskmining.arrivals import Arrivals
 from tracemill.pipelines.taskmining.derivation import Derivation
-from tracemill.pipelines.taskmining.privacy import buried, person, tombstone
+from tracemill.pipelines.taskmining.privacy import buried, name_pattern, person, tombstone
 from tracemill.pipelines.taskmining.sessions import SessionStore
 from tracemill.pipelines.taskmining.settings import TaskMining
 from tracemill.pipelines.taskmining.tables import HISTORY, LIVE, SET_ASIDE, SET_ASIDE_SCHEMA
 from tracemill.store.run import Run
 from tracemill.store.staging import Matching
+
+_SET_ASIDE_TEXT = """concat_ws(' ', Origin, regexp_extract(Reason, '".*"'), (Event ->> '$.*')::varchar)"""
+"""What came from outside, without our own words."""
+_SET_ASIDE_TIME = "least(SetAsideAt, try_cast(Event ->> 'TimestampUTC' as timestamptz))"
 
 
 class Processing:
@@ -54,7 +58,8 @@ class Processing:
         self._around.tombstones(self._run.pipeline).add(map(tombstone, [account, *counts]))
         self._run.erase_history()
         self.update(files=False)
-        self._drop_set_aside(f"contains(lower(Origin || Reason), lower({duck.text(name.strip())}))")
+        # Rows that could not be read, or name no user, have not had the name masked.
+        self._drop_set_aside(f"regexp_matches({_SET_ASIDE_TEXT}, {duck.text(name_pattern(name))})")
         return sum(counts.values())
 
     def _round(self, name: str, *, files: bool, everything: bool) -> None:
@@ -91,7 +96,7 @@ class Processing:
         limit = retention_limit(self._pipeline)
         oldest = (
             f"select least((select min(SessionStartUTC) from {self._stored.sessions}), "
-            f"(select min(SetAsideAt) from {self._set_aside.all_rows}))"
+            f"(select min({_SET_ASIDE_TIME}) from {self._set_aside.all_rows}))"
         )
         if limit is None or (duck.value(self._run.db, oldest) or limit) >= limit:
             return
@@ -100,7 +105,7 @@ class Processing:
         self._run.erase_history()
         self._stored.remove(f"EndUTC < {until}")
         self._stored.reopen(f"SessionStartUTC < {until}", keeping=f"TimestampUTC >= {until}")
-        self._drop_set_aside(f"SetAsideAt < {until}")
+        self._drop_set_aside(f"{_SET_ASIDE_TIME} < {until}")
 
     def _drop_set_aside(self, which: str) -> None:
         self._set_aside.supersede(Matching(SET_ASIDE_SCHEMA.names, f"from {self._set_aside.all_rows} where {which}"))

@@ -10,11 +10,11 @@ import pyarrow as pa
 from tracemill.pipelines.protocol import Surroundings
 from tracemill.pipelines.taskmining.admission import PROBLEM, Admission
 from tracemill.pipelines.taskmining.settings import TaskMining
-from tracemill.sources.files import record_tables
+from tracemill.sources.files import arrow_tables, record_tables
 from tracemill.sources.protocol import ROW_COLUMN
 from tracemill.store.inbox import Inbox
 
-Events: TypeAlias = pa.Table | Iterable[Mapping[str, object]]
+Events: TypeAlias = pa.Table | pa.RecordBatch | Mapping[str, object] | Iterable[Mapping[str, object]]
 
 
 @dataclass(frozen=True)
@@ -29,9 +29,8 @@ class Receipt:
 def upload(events: Events, name: str, pipeline: TaskMining, around: Surroundings, inbox: Inbox) -> Receipt:
     offered, parts = 0, []
     with closing(Admission(name, pipeline, around)) as admission:
-        for chunk in [events] if isinstance(events, pa.Table) else record_tables(events):
-            numbered = chunk.select([column for column in chunk.column_names if column != ROW_COLUMN])
-            numbered = numbered.append_column(ROW_COLUMN, pa.arange(offered + 1, offered + len(chunk) + 1))
+        for chunk in _chunks(events):
+            numbered = chunk.append_column(ROW_COLUMN, pa.arange(offered + 1, offered + len(chunk) + 1))
             offered += len(chunk)
             if len(chunk):
                 parts.append(admission.admit(numbered, "an upload"))
@@ -39,3 +38,9 @@ def upload(events: Events, name: str, pipeline: TaskMining, around: Surroundings
     if admitted:
         inbox.add(pa.concat_tables(parts, promote_options="default"))
     return Receipt(accepted, admitted - accepted, offered - admitted)
+
+
+def _chunks(events: Events) -> Iterable[pa.Table]:
+    if isinstance(events, pa.Table | pa.RecordBatch):
+        return arrow_tables(pa.table(events), "an upload")
+    return record_tables([events] if isinstance(events, Mapping) else events)

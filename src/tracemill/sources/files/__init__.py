@@ -3,6 +3,7 @@
 from tracemill.sources.files.declared import parse_type
 from tracemill.sources.files.folder import Folder
 from tracemill.sources.files.jsonlines import json_lines_tables
+from tracemill.sources.files.parquet import arrow_tables
 from tracemill.sources.files.records import record_tables
 
-__all__ = ["Folder", "json_lines_tables", "parse_type", "record_tables"]
+__all__ = ["Folder", "arrow_tables", "json_lines_tables", "parse_type", "record_tables"]

@@ -14,8 +14,9 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from tracemill import duck
+from tracemill.errors import DataError
 from tracemill.sources.files.cells import Cells, InputFile, without_problems
-from tracemill.sources.protocol import PROBLEM_COLUMN, Column
+from tracemill.sources.protocol import FILE_COLUMN, PROBLEM_COLUMN, ROW_COLUMN, Column
 
 MAX_UNPACKED_BYTES = 500_000_000
 
@@ -56,6 +57,26 @@ def read(file: InputFile) -> Cells:
                 file.warn(f"{file.name}, column {name!r}: {count:,} times lost their nanoseconds.")
 
     return Cells(columns, batches, lambda row: f"row {row}")
+
+
+def arrow_tables(table: pa.Table, place: str) -> Iterator[pa.Table]:
+    """A table in memory, read as a Parquet file is read leniently. A row that has a `_problem` keeps it."""
+    folded = Counter(name.casefold() for name in table.column_names)
+    if repeated := [name for name in table.column_names if folded[name.casefold()] > 1]:
+        raise DataError(f"{place}: it has several columns called {repeated[0]!r}. Rename or drop all but one.")
+    names = [name for name in table.column_names if name.lower() not in ("", FILE_COLUMN, ROW_COLUMN, PROBLEM_COLUMN)]
+    columns = tuple(_column(name, table[name].type) for name in names)
+    row = 1
+    try:
+        for batch in table.combine_chunks().to_batches():
+            rows = pa.concat_tables(_salvaged(batch.select(names), columns, Counter(), row)).combine_chunks()
+            if PROBLEM_COLUMN in batch.column_names:
+                problems = pc.coalesce(batch[PROBLEM_COLUMN].cast(pa.string()), rows[PROBLEM_COLUMN])
+                rows = rows.drop_columns(PROBLEM_COLUMN).append_column(PROBLEM_COLUMN, problems)
+            yield rows
+            row += len(batch)
+    except pa.ArrowException as error:
+        raise DataError(f"{place}: a column cannot be read ({error}). Send it as text.") from error
 
 
 def _seekable(file: InputFile) -> IO[bytes]:

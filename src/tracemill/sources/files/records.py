@@ -1,9 +1,11 @@
 """Records as tables of text, with nothing written to disk. A string in place of a record says why it is unreadable."""
 
 import functools
+import math
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import date
 from decimal import Decimal
+from uuid import UUID
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -79,7 +81,9 @@ def _as_text(record: Mapping[str, object], where: str) -> Record | str:
             cells[str(key)] = str(value).lower()
         elif isinstance(value, date):
             cells[str(key)] = value.isoformat()
-        elif isinstance(value, str | int | float | Decimal | None):
+        elif isinstance(value, float) and math.isnan(value):  # A data frame's empty cell.
+            cells[str(key)] = None
+        elif isinstance(value, str | int | float | Decimal | UUID | None):
             cells[str(key)] = None if value is None else str(value)
         else:
             return f"{where}: a value is a {type(value).__name__}. Give text, a number, a time or None."
