@@ -6,7 +6,6 @@ from tracemill.errors import SettingsError
 from tracemill.pipelines.extract.cursors import Cursor, cursor_on
 from tracemill.pipelines.extract.settings import Extract, TableSettings
 from tracemill.pipelines.protocol import Surroundings, fingerprint
-from tracemill.secrets import redact
 from tracemill.sources.conditions import Condition, HasParent, Verbatim, all_of
 from tracemill.sources.protocol import Source, TableLayout
 
@@ -89,10 +88,9 @@ def plan_table(
     columns = tuple(dict.fromkeys(spelled([*chosen, *needed])))
     if not set(key) <= set(columns):
         key = ()
-    origin = around.sources[pipeline.source]
     return TablePlan(
         name=name,
-        database=redact(origin.url) if origin.type == "sql" else pipeline.source,
+        database=around.sources[pipeline.source].identity,
         settings=settings,
         layout=layout,
         columns=columns,
