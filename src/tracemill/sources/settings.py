@@ -56,7 +56,6 @@ class SapSettings(Settings):
     client: str
     user: str
     password: str = Field(repr=False)
-    language: str = "EN"
     ca_file: str | None = None
     timeout: Duration = timedelta(minutes=10)
     timezone: Zone | None = None
@@ -86,4 +85,19 @@ class FilesSettings(Settings):
         return Folder(folder / Path(expand(self.path)).expanduser())
 
 
-SourceSettings = Annotated[SqlSettings | JdbcSettings | SapSettings | FilesSettings, Field(discriminator="type")]
+class AgentSourceSettings(Settings):
+    """The source of the same name in that agent's settings."""
+
+    type: Literal["agent"]
+    agent: str
+    agent_wait: Duration | None = None
+    timezone: Zone | None = None
+
+    @property
+    def identity(self) -> str:
+        return f"agent {self.agent}"
+
+
+_Direct = SqlSettings | JdbcSettings | SapSettings | FilesSettings
+DirectSourceSettings = Annotated[_Direct, Field(discriminator="type")]
+SourceSettings = Annotated[_Direct | AgentSourceSettings, Field(discriminator="type")]

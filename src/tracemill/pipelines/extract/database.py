@@ -51,18 +51,23 @@ class DatabaseExtraction:
     def _read_table(self, plan: TablePlan, source: Source) -> _Load:
         run, settings = self._run, plan.settings
         changed = self._delta(plan)
+        if plan.changes:
+            # Before the table is read, so that a change made meanwhile lies beyond the new watermark.
+            plan.changes.catch_up(source, self._pipeline.chunk_rows)
         found_by = [c for c in dict.fromkeys([*plan.key, *dict(plan.by)]) if not settings.is_pseudonymized(c)]
         stage = run.replace if changed is None else run.amend
         load = _Load(plan, stage(plan.name, key=plan.key, found_by=found_by), changed)
-        intake = Intake(run, load.staged, settings, self._around.pseudonym_key, plan.cursors)
+        intake = Intake(run, load.staged, plan.cursors)
         source.read(self._selection(plan, plan.columns, plan.scope if changed is None else changed), intake)
         if load.staged.base:
             self._warn_of_new_layout(load.staged.name, load.staged.base.schema.names, plan.columns)
         if changed is not None and settings.detect_deletes:
             load.all_keys = run.scratch_table(f"{plan.name} keys")
-            keys = Intake(run, load.all_keys, settings, self._around.pseudonym_key)
+            keys = Intake(run, load.all_keys)
             source.read(self._selection(plan, plan.key, plan.scope), keys)
         watermarks = {_watermark_name(cursor): cursor.watermark for cursor in plan.cursors}
+        if plan.changes:
+            watermarks[plan.changes.name] = plan.changes.cursor.watermark
         run.state[plan.name] = {"settings": plan.fingerprint, "watermarks": watermarks}
         return load
 
@@ -77,7 +82,7 @@ class DatabaseExtraction:
             return None
         parent = self._loads[plan.parent.name] if plan.parent else None
         with_parent = plan.children_of(parent.changed) if parent and parent.changed is not None else None
-        if not plan.cursors:
+        if not plan.shows_changes:
             return with_parent and all_of(plan.own_filter, with_parent)
         if parent and parent.changed is None and parent.plan.scope:
             run.warn(
@@ -87,9 +92,14 @@ class DatabaseExtraction:
             return None
         for cursor in plan.cursors:
             cursor.watermark = remembered["watermarks"].get(_watermark_name(cursor))
-        changed = changed_rows(plan.cursors, run.since)
+        signs = [changed_rows(plan.cursors, run.since)] if plan.cursors else []
+        if plan.changes:
+            plan.changes.cursor.watermark = remembered["watermarks"].get(plan.changes.name)
+            signs.append(plan.changes.changed_rows(run.since))
         # A parent that has only now come into scope brings its older children along.
-        return all_of(plan.scope, AnyOf((changed, with_parent)) if with_parent else changed)
+        if with_parent:
+            signs.append(with_parent)
+        return all_of(plan.scope, AnyOf(tuple(signs)))
 
     def _outdated(self, load: _Load) -> list[Matching]:
         plan, staged = load.plan, load.staged
@@ -105,7 +115,7 @@ class DatabaseExtraction:
         if plan.parent:
             mine = [column for column, _ in plan.by]
             theirs = ", ".join(f"{duck.name(parent)} as {duck.name(child)}" for child, parent in plan.by)
-            if not plan.cursors:
+            if not plan.shows_changes:
                 # The source may pair rows that differ here, ignoring letter case or padding.
                 outdated.append(Matching(mine, f"from {staged.new_rows}"))
             for parents in self._loads[plan.parent.name].touched:
@@ -121,7 +131,7 @@ class DatabaseExtraction:
             table=plan.layout.name,
             columns=columns,
             condition=condition,
-            private=tuple(filter(plan.settings.is_pseudonymized, columns)),
+            private=tuple(column.name for column in plan.layout.columns if plan.settings.is_pseudonymized(column.name)),
             chunk_rows=self._pipeline.chunk_rows,
             connections=self._pipeline.connections,
         )

@@ -36,11 +36,11 @@ class FileTable:
         self._run = run
         self._settings = settings = pipeline.tables[name]
         self._key = settings.key or ()
-        self._pseudonym_key = around.pseudonym_key
         self._selection = Selection(
             table=name,
             columns=settings.columns and tuple({c.lower(): c for c in (*settings.columns, *self._key)}.values()),
             condition=Verbatim(settings.where) if settings.where else None,
+            private=settings.pseudonymize,
             chunk_rows=pipeline.chunk_rows,
             file_format=settings.file_format(*pipeline.time_spelling(name, around)),
         )
@@ -107,7 +107,7 @@ class FileTable:
 
     def _read(self, source: FileSource, files: list[SourceFile]) -> None:
         for file in files:
-            intake = Intake(self._run, self._staged, self._settings, self._pseudonym_key)
+            intake = Intake(self._run, self._staged)
             source.read(replace(self._selection, table=file.name), intake)
             for column in self._key:
                 if column.casefold() not in map(str.casefold, intake.columns):

@@ -1,34 +1,23 @@
 """Takes a source's chunks into a staged table."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import pyarrow as pa
 
 from tracemill.pipelines.extract.cursors import Cursor
-from tracemill.pipelines.extract.settings import TableSettings
-from tracemill.sources.pseudonyms import pseudonymize
 from tracemill.store.run import Run
 from tracemill.store.staging import StagedTable
 
 
 class Intake:
-    """A `Sink`. Pseudonyms are made before a chunk touches the disk."""
+    """A `Sink`."""
 
-    def __init__(
-        self,
-        run: Run,
-        staged: StagedTable,
-        settings: TableSettings,
-        pseudonym_key: Callable[[], bytes],
-        cursors: Sequence[Cursor] = (),
-    ) -> None:
+    def __init__(self, run: Run, staged: StagedTable, cursors: Sequence[Cursor] = ()) -> None:
         self.columns: list[str] = []
         """Those of the last chunk."""
         self._run = run
         self._staged = staged
-        self._settings = settings
-        self._key = pseudonym_key() if settings.pseudonymize else b""
         self._cursors = cursors
         self._expected: int | None = None
         self._lock = threading.Lock()
@@ -42,7 +31,7 @@ class Intake:
             self.columns = chunk.column_names
             for cursor in self._cursors:
                 cursor.advance(chunk)
-        self._staged.write(pseudonymize(chunk, filter(self._settings.is_pseudonymized, chunk.column_names), self._key))
+        self._staged.write(chunk)
         self._run.count_read(self._staged.name, chunk.num_rows, self._expected)
 
     def warn(self, message: str) -> None:

@@ -17,6 +17,7 @@ def extract(pipeline: Extract, run: Run, around: Surroundings) -> None:
     if run.full:
         run.state.clear()
     with run.step("read"), around.open_source(pipeline.source, run) as source:
+        pipeline.fit_opened(source)
         if isinstance(source, FileSource):
             for name in pipeline.tables:
                 FileTable(pipeline, name, run, around).load(source)
@@ -31,6 +32,7 @@ def check(pipeline: Extract, around: Surroundings) -> list[str]:
     problems: list[str] = []
     plans: dict[str, TablePlan] = {}
     with around.open_source(pipeline.source) as source:
+        pipeline.fit_opened(source)
         for name in pipeline.parents_first():
             settings = pipeline.tables[name]
             try:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from tracemill.errors import SettingsError
+from tracemill.pipelines.extract.changes import ChangeDocuments
 from tracemill.pipelines.extract.cursors import Cursor, cursor_on
 from tracemill.pipelines.extract.settings import Extract, TableSettings
 from tracemill.pipelines.protocol import Surroundings, fingerprint
@@ -22,13 +23,19 @@ class TablePlan:
     columns: tuple[str, ...]
     key: tuple[str, ...]
     cursors: list[Cursor]
+    changes: ChangeDocuments | None
     parent: "TablePlan | None"
     by: tuple[tuple[str, str], ...]
     """The child's columns, each with the parent's."""
 
     @property
+    def shows_changes(self) -> bool:
+        """Itself, and not only through its parent."""
+        return bool(self.cursors or self.changes)
+
+    @property
     def has_delta(self) -> bool:
-        return bool(self.cursors) or (self.parent is not None and self.parent.has_delta)
+        return self.shows_changes or (self.parent is not None and self.parent.has_delta)
 
     @property
     def own_filter(self) -> Condition | None:
@@ -67,10 +74,14 @@ def plan_table(
         for columns in settings.cursor
     ]
     key = layout.primary_key if settings.key is None else spelled(settings.key)
-    if not key and (cursors or settings.detect_deletes):
+    merges_by_key = bool(cursors or settings.changes or settings.detect_deletes)
+    if merges_by_key and not key:
         raise SettingsError(
             f"{name}: {layout.name} has no primary key to merge a delta by. Set `key` to unique columns."
         )
+    changes = None
+    if settings.changes:
+        changes = ChangeDocuments.of(settings.changes, source, key, lookback=settings.lookback, zone=zone, table=name)
     parent, by = None, tuple[tuple[str, str], ...]()
     if settings.parent:
         parent = planned[settings.parent.table]
@@ -79,7 +90,7 @@ def plan_table(
 
     children = [table.parent for table in pipeline.tables.values() if table.parent and table.parent.table == name]
     needed = [
-        *(key if cursors or settings.detect_deletes or settings.key else ()),
+        *(key if merges_by_key or settings.key else ()),
         *(column for cursor in settings.cursor for column in cursor),
         *(mine for mine, _ in by),
         *(column for child in children for column in child.by.values()),
@@ -96,6 +107,7 @@ def plan_table(
         columns=columns,
         key=key,
         cursors=cursors,
+        changes=changes,
         parent=parent,
         by=by,
     )

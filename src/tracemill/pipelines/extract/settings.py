@@ -1,5 +1,6 @@
 """`type: extract`."""
 
+import re
 from datetime import timedelta
 from typing import Annotated, Literal, Self
 
@@ -18,6 +19,15 @@ Cursor = Annotated[Names, Field(min_length=1, max_length=2)]
 
 def _lookback(value: object) -> timedelta | int:
     return value if type(value) is int and value >= 0 else parse_duration(value)
+
+
+def _object_class(name: str) -> str:
+    name = name.strip().upper()
+    if not re.fullmatch(r"[A-Z0-9_/]{1,15}", name):
+        raise ValueError(f"{name!r} is not a class of change documents. Write one such as EINKBELEG or VERKBELEG")
+    if name in ("BELEG", "INCOMING_INVOICE"):
+        raise ValueError(f"{name} names its objects by several columns, which `changes` cannot follow. Use a `cursor`")
+    return name
 
 
 def _known_type(name: str) -> str:
@@ -43,6 +53,7 @@ class TableSettings(Settings):
     date_order: DateOrder | None = None
 
     cursor: Annotated[tuple[Cursor, ...], BeforeValidator(listed)] = ()
+    changes: Annotated[str, AfterValidator(_object_class)] | None = None
     lookback: Annotated[timedelta | int, BeforeValidator(_lookback)] = 0
     detect_deletes: bool = False
     parent: Parent | None = None
@@ -65,13 +76,13 @@ class TableSettings(Settings):
         for column in (column for cursor in self.cursor for column in cursor):
             if self.is_pseudonymized(column):
                 raise Misplaced(("cursor",), f"{column!r} is pseudonymized, so it cannot be a cursor")
-        if self.lookback and not self.cursor:
+        if self.lookback and not (self.cursor or self.changes):
             raise Misplaced(("lookback",), "it needs a `cursor` to look back from")
         return self
 
 
 FILE_KEYS = {"types", "encoding", "delimiter", "decimal", "header_line", "sheet"}
-DATABASE_KEYS = {"cursor", "lookback", "detect_deletes", "parent"}
+DATABASE_KEYS = {"cursor", "changes", "lookback", "detect_deletes", "parent"}
 
 
 class Extract(Pipeline):

@@ -1,0 +1,140 @@
+"""Reads a table in blocks, by key ranges.
+
+A range counts only once SAP has returned it whole. One with too many rows is cut in two at one of its own keys. So the
+ranges always cover the table once, whatever order rows come in, however the database collates, and whoever writes.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tracemill.errors import DataError, SourceError
+from tracemill.sources.sap import filters
+from tracemill.sources.sap.dictionary import Field, Table
+from tracemill.sources.sap.filters import Filter, Key
+from tracemill.sources.sap.read_table import Group, ReadTable
+
+_JOIN_ATTEMPTS = 3
+
+
+@dataclass(frozen=True)
+class _Range:
+    within: Filter
+    after: Key | None = None
+    up_to: Key | None = None
+    may_be_large: bool = False
+    """Its keys are read first, which costs less than reading its rows in vain."""
+
+    def where(self, key: Sequence[Field]) -> Filter:
+        lower = filters.after(key, self.after) if self.after else ()
+        return filters.every(self.within, lower, filters.up_to(key, self.up_to) if self.up_to else ())
+
+
+_Outcome: TypeAlias = pa.Table | list[_Range]
+"""A range's rows, or the ranges to read in its place, the first one last."""
+
+
+@dataclass(frozen=True)
+class BlockReader:
+    function: ReadTable
+    block_rows: int
+    workers: Executor
+    connections: int
+
+    def blocks(self, table: Table, fields: Sequence[Field], disjoint: Iterable[Filter]) -> Iterator[pa.Table]:
+        """The rows that meet any of the filters, as text, with `fields` and where possible the key."""
+        groups = self.function.groups(table, fields)
+        unopened, waiting = map(_Range, disjoint), list[_Range]()
+        running, ready = set[Future[_Outcome]](), list[pa.Table]()
+        while True:
+            while len(running) < self.connections and (one := waiting.pop() if waiting else next(unopened, None)):
+                running.add(self.workers.submit(self._visit, table, groups, one))
+            while ready:
+                yield ready.pop()
+            if not running:
+                return
+            done, running = wait(running, return_when=FIRST_COMPLETED)
+            while done:
+                if isinstance(outcome := done.pop().result(), list):
+                    waiting += outcome
+                elif len(outcome):
+                    ready.append(outcome)
+
+    def _visit(self, table: Table, groups: list[Group], part: _Range) -> _Outcome:
+        where = part.where(table.key)
+        if part.may_be_large:
+            keys = self._keys(table, where)
+            if len(keys) > self.block_rows:
+                return self._halves(table, part, keys)
+            if not len(keys):
+                return []
+        rows = self._whole(table, groups, where)
+        return [replace(part, may_be_large=True)] if rows is None else rows
+
+    def _keys(self, table: Table, where: Filter) -> pa.Table:
+        if (group := self.function.key_group(table)) is None:
+            raise self._indivisible(table)
+        return self.function.rows(table, group, where, self.block_rows + 1, in_order=True)
+
+    def _halves(self, table: Table, part: _Range, keys: pa.Table) -> list[_Range]:
+        order = pc.sort_indices(keys, [(name, "ascending") for name in keys.column_names])
+        # Keys that come in order are likely the range's first. Others are likely a sample of it.
+        in_order = order.equals(order.sort())
+        wanted = self.block_rows - 1 if in_order else self.block_rows // 2
+        for position in (*range(wanted, -1, -1), *range(wanted + 1, len(keys))):
+            cut = tuple(column[order[position].as_py()].as_py() for column in keys.columns)
+            if cut != part.up_to and filters.can_name(cut):
+                return [replace(part, after=cut), replace(part, up_to=cut, may_be_large=not in_order)]
+        raise self._indivisible(table)
+
+    def _whole(self, table: Table, groups: list[Group], where: Filter) -> pa.Table | None:
+        """None if there are too many rows."""
+        for _ in range(_JOIN_ATTEMPTS):
+            parts = []
+            for group in groups:
+                parts.append(self.function.rows(table, group, where, self.block_rows + 1))
+                if len(parts[-1]) > self.block_rows:
+                    return None
+                if len(groups) == 1 or not len(parts[0]):
+                    return parts[0]
+            rows, incomplete = _joined(table, parts)
+            if not len(incomplete):
+                return rows
+            keys = self._keys(table, where)
+            if len(keys) > self.block_rows:
+                return None
+            # Deleted between two calls, or no longer within the filter.
+            if not pc.any(pc.is_in(incomplete, identities(keys, table.key))).as_py():
+                return rows
+        raise DataError(f"The column groups of {table.name} keep differing in their keys. Read fewer `columns`.")
+
+    def _indivisible(self, table: Table) -> SourceError:
+        return SourceError(
+            f"{table.name} has over {self.block_rows:,} rows to read, and no key by which SAP can return them in "
+            "parts. Raise `chunk_rows`, or narrow it with `where` or `parent`."
+        )
+
+
+def _joined(table: Table, parts: list[pa.Table]) -> tuple[pa.Table, pa.Array]:
+    """The rows that all parts have, and the keys of the first part's other rows."""
+    keys = identities(parts[0], table.key)
+    if pc.count_distinct(keys).as_py() < len(keys):
+        raise DataError(
+            f"The key of {table.name} repeats, so its column groups cannot be joined. Read fewer `columns`."
+        )
+    columns = dict(zip(parts[0].column_names, parts[0].columns, strict=True))
+    complete = pc.is_valid(keys)
+    for part in parts[1:]:
+        positions = pc.index_in(keys, identities(part, table.key))
+        complete = pc.and_(complete, pc.is_valid(positions))
+        columns |= {name: part[name].take(positions) for name in part.column_names if name not in columns}
+    return pa.table(columns).filter(complete), keys.filter(pc.invert(complete))
+
+
+def identities(rows: pa.Table, fields: Sequence[Field]) -> pa.Array:
+    """One text for each row, equal where these cells are."""
+    return pc.binary_join_element_wise(*(rows[field.name] for field in fields), "\0").combine_chunks()

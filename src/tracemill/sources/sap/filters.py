@@ -1,0 +1,184 @@
+"""Conditions as Open SQL, in the OPTIONS lines of RFC_READ_TABLE.
+
+SAP reads a line break as a blank, even inside a quoted value. So a filter is kept as words, and broken between them.
+"""
+
+import re
+from collections.abc import Iterable, Sequence
+from datetime import UTC, date, datetime
+from decimal import Decimal
+
+from tracemill.errors import SourceError
+from tracemill.sources.conditions import AllOf, AnyOf, Compare, Condition, IsNull, NotNull, Value, Verbatim
+from tracemill.sources.sap.dictionary import Field, Kind, Table
+
+LINE_LENGTH = 72
+
+Filter = tuple[str, ...]
+"""No words means every row."""
+Key = tuple[str, ...]
+"""Cells, as SAP writes them."""
+
+_LITERAL = r"'(?:[^']|'')*'|`(?:[^`]|``)*`"
+_WORD = re.compile(rf"""[<>!]=|<>|[=<>,]|(?:{_LITERAL}|[^\s'`";=<>!,])+,?|(?P<stray>\S)""")
+_LEAST_SET = {
+    Kind.DATE: "00010101",
+    Kind.TIME: "000000",
+    Kind.TIMESTAMP: "1",
+    Kind.UTCLONG: "0001-01-01T00:00:00.0000000",
+}
+"""Whatever is less loads as NULL."""
+
+
+def lines(words: Filter) -> list[str]:
+    filled: list[str] = []
+    for word in words:
+        if not _fits_a_line(word):
+            raise SourceError(
+                f"A filter for SAP cannot hold a control character, or a value of over {LINE_LENGTH} characters with "
+                f"its quotes, but one value has {len(word)}. Compare a part of it with LIKE."
+            )
+        if filled and _fits_a_line(longer := f"{filled[-1]} {word}"):
+            filled[-1] = longer
+        else:
+            filled.append(word)
+    return filled
+
+
+def _fits_a_line(text: str) -> bool:
+    return len(text.encode("utf-16-le")) <= 2 * LINE_LENGTH and not re.search(r"[\0-\x1f]", text)
+
+
+def can_name(key: Key) -> bool:
+    return all(_fits_a_line(_quoted(cell)) for cell in key)
+
+
+def every(*filters: Filter) -> Filter:
+    return _joined("AND", [words for words in filters if words])
+
+
+def either(filters: Iterable[Filter]) -> Filter:
+    """Of one filter or more."""
+    given = list(filters)
+    return _joined("OR", given) if all(given) else ()
+
+
+def _joined(operator: str, filters: list[Filter]) -> Filter:
+    words = tuple(word for part in filters for word in (operator, *part))[1:]
+    return ("(", *words, ")") if len(filters) > 1 else words
+
+
+def comparison(field: Field, operator: str, cell: str) -> Filter:
+    return (field.name, operator, _quoted(stored(field, cell)))
+
+
+def _quoted(text: str) -> str:
+    return "'" + (text.replace("'", "''") or " ") + "'"
+
+
+def stored(field: Field, cell: str) -> str:
+    """The one spelling of a cell, which may come from another column, as a value of `field`."""
+    if field.kind in (Kind.NUMBER, Kind.TIMESTAMP):
+        number = cell.strip() or "0"
+        return f"-{number[:-1]}" if number.endswith("-") else number
+    return cell.zfill(field.length) if field.kind in (Kind.DIGITS, Kind.DATE, Kind.TIME) else cell
+
+
+def among(fields: Sequence[Field], keys: Iterable[Key]) -> Filter:
+    return either(every(*_equalities(fields, key)) for key in keys)
+
+
+def after(fields: Sequence[Field], key: Key) -> Filter:
+    return _beyond(fields, key, ">", ">")
+
+
+def up_to(fields: Sequence[Field], key: Key) -> Filter:
+    return _beyond(fields, key, "<", "<=")
+
+
+def _beyond(fields: Sequence[Field], key: Key, strictly: str, finally_: str) -> Filter:
+    """In this form each level starts with a plain bound, which an index can serve."""
+    field, cell = fields[0], key[0]
+    if len(fields) == 1:
+        return comparison(field, finally_, cell)
+    rest = _beyond(fields[1:], key[1:], strictly, finally_)
+    return every(comparison(field, f"{strictly}=", cell), either((comparison(field, strictly, cell), rest)))
+
+
+def _equalities(fields: Sequence[Field], key: Key) -> list[Filter]:
+    return [comparison(field, "=", cell) for field, cell in zip(fields, key, strict=True)]
+
+
+def translate(table: Table, condition: Condition) -> Filter:
+    """`condition` has no `HasParent`."""
+    match condition:
+        case Verbatim(text):
+            return _verbatim(table, text)
+        case Compare(column, operator, value):
+            return _compare(table.field(column), operator, value)
+        case IsNull(column) if least := _LEAST_SET.get(table.field(column).kind):
+            return comparison(table.field(column), "<", least)
+        case NotNull(column):
+            return _is_set(table.field(column))
+        case AllOf(parts):
+            return every(*(translate(table, part) for part in parts))
+        case AnyOf(parts) if parts:
+            return either(translate(table, part) for part in parts)
+        case IsNull() | AnyOf():
+            return _never((table.key or table.fields)[-1])
+    raise AssertionError(condition)
+
+
+def _never(field: Field) -> Filter:
+    cell = _LEAST_SET.get(field.kind, "00" * field.length if field.kind is Kind.BYTES else "0")
+    return every(comparison(field, "=", cell), comparison(field, "<>", cell))
+
+
+def _is_set(field: Field) -> Filter:
+    return comparison(field, ">=", _LEAST_SET[field.kind]) if field.kind in _LEAST_SET else ()
+
+
+def _compare(field: Field, operator: str, value: Value) -> Filter:
+    cell = _spelled(field, value)
+    if field.kind in (Kind.TEXT, Kind.DIGITS) and len(cell) > field.length:
+        # SAP fails on a value that is longer than its column.
+        if operator == "=":
+            return _never(field)
+        operator, cell = "<=" if "<" in operator else ">", cell[: field.length]
+    return every(comparison(field, operator, cell), _is_set(field) if "<" in operator else ())
+
+
+def _spelled(field: Field, value: Value) -> str:
+    match value:
+        case datetime() if field.kind in (Kind.TIMESTAMP, Kind.UTCLONG):
+            text = (value.astimezone(UTC) if value.tzinfo else value).isoformat("T", "microseconds")[:26]
+            digits = re.sub("[-:T]", "", text)
+            return f"{text}0" if field.kind is Kind.UTCLONG else digits if field.decimals else digits[:14]
+        case date():
+            return value.isoformat()[:10].replace("-", "")
+        case str():
+            return value.replace(":", "").ljust(6, "0") if field.kind is Kind.TIME else value.rstrip(" ")
+    return f"{Decimal(str(value)):f}"
+
+
+def _verbatim(table: Table, text: str) -> Filter:
+    """With the blanks round operators that old systems need, and sure to stay inside its parentheses."""
+    words, depth = [], 0
+    for word in _WORD.finditer(text.rstrip("; \t\r\n")):
+        stray = word["stray"]
+        for bracket in re.findall("[()]", re.sub(_LITERAL, "", word[0])):
+            if (depth := depth + (1 if bracket == "(" else -1)) < 0:
+                stray = ")"
+        if stray:
+            raise _not_one_condition(table, text, stray)
+        words.append(word[0])
+    if depth:
+        raise _not_one_condition(table, text, "(")
+    return ("(", *words, ")") if words else ()
+
+
+def _not_one_condition(table: Table, text: str, stray: str) -> SourceError:
+    return SourceError(
+        f"The `where` of {table.name} must be one condition, with values in single quotes, but {text!r} has a stray "
+        f"{stray!r}."
+    )

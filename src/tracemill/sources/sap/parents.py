@@ -1,0 +1,152 @@
+"""`HasParent` without sub-selects: parents' keys are read, and named in the filters for their children."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice, product
+
+import pyarrow as pa
+
+from tracemill.errors import SourceError
+from tracemill.sources.conditions import AllOf, AnyOf, Compare, Condition, HasParent
+from tracemill.sources.sap import filters
+from tracemill.sources.sap.blocks import BlockReader, identities
+from tracemill.sources.sap.dictionary import Field, Kind, Table
+from tracemill.sources.sap.filters import Filter, Key
+
+COMPARISONS_A_CALL = 600
+"""Databases under SAP limit a statement's size, some to about 2,000 values."""
+
+
+@dataclass(frozen=True)
+class _Link:
+    parent: Table
+    ours: tuple[Field, ...]
+    theirs: tuple[Field, ...]
+    condition: Condition | None
+
+
+@dataclass(frozen=True)
+class Search:
+    reader: BlockReader
+    look_up: Callable[[str], Table]
+    warn: Callable[[str], None]
+
+    def rows(
+        self, table: Table, fields: Sequence[Field], condition: Condition | None, within: list[Filter] | None = None
+    ) -> Iterator[pa.Table]:
+        """Each row once that meets `condition` and, if they are given, one of the disjoint filters `within`."""
+        alternatives = _alternatives(condition)
+        identity = table.key if table.key and self.reader.function.fit_data(table.key) else fields
+        delivered: set[str] = set()
+        for number, conditions in enumerate(alternatives, 1):
+            found: list[str] = []
+            for block in self._meeting_all(table, fields, conditions, within):
+                if len(alternatives) > 1:
+                    names = identities(block, identity).to_pylist()
+                    block = block.filter([name not in delivered for name in names])
+                    found += names if number < len(alternatives) else ()
+                if len(block):
+                    yield block
+            delivered.update(found)
+
+    def _meeting_all(
+        self, table: Table, fields: Sequence[Field], conditions: Sequence[Condition], within: Iterable[Filter] | None
+    ) -> Iterator[pa.Table]:
+        """Starts from whichever side has few rows, so that the cost of a delta follows the change."""
+        own = AllOf(tuple(part for part in conditions if not isinstance(part, HasParent)))
+        where = filters.translate(table, own)
+        links = [self._link(table, part) for part in conditions if isinstance(part, HasParent)]
+        links.sort(key=lambda link: _is_narrow(link.condition))
+        if within is None and links and (_is_narrow(links[-1].condition) or not _is_narrow(own)):
+            leading = links.pop()
+            within = _naming(leading.ours, self._parents(table, leading))
+        needed = dict.fromkeys([*fields, *(field for link in links for field in link.ours)])
+        parts = [where] if within is None else (filters.every(where, part) for part in within)
+        for block in self.reader.blocks(table, list(needed), parts):
+            for link in links:
+                block = self._with_parents(block, link)
+            if len(block):
+                yield block
+
+    def _link(self, child: Table, link: HasParent) -> _Link:
+        parent = self.look_up(link.table)
+        pairs = [(child.field(ours), parent.field(theirs)) for ours, theirs in link.by]
+        if not (pairs := [pair for pair in pairs if pair[0] is not child.client]):
+            raise SourceError(f"{child.name} is tied to {parent.name} by its client alone. Add a column to `by`.")
+        ours, theirs = zip(*pairs, strict=True)
+        return _Link(parent, ours, theirs, link.condition)
+
+    def _parents(self, child: Table, link: _Link) -> Iterator[Key]:
+        """Each once, spelled as the child's cells."""
+        alike = all(ours.kind is theirs.kind for ours, theirs in zip(link.ours, link.theirs, strict=True))
+        never_repeat = alike and link.parent.key and set(link.parent.key) <= set(link.theirs)
+        seen, misfits = set[Key](), 0
+        for block in self.rows(link.parent, link.theirs, link.condition):
+            keys = set(_keys(block, link.theirs, link.ours)) - seen
+            fitting = sorted(key for key in keys if _fits(link.ours, key))
+            misfits += len(keys) - len(fitting)
+            if not never_repeat:
+                seen |= keys
+            yield from fitting
+        if misfits:
+            ours, theirs = (", ".join(field.name for field in side) for side in (link.ours, link.theirs))
+            self.warn(
+                f"{child.name}: {misfits:,} values of {link.parent.name} {theirs} do not fit {ours}, so match no row."
+            )
+
+    def _with_parents(self, children: pa.Table, link: _Link) -> pa.Table:
+        wanted = _keys(children, link.ours, link.theirs)
+        asked = list(_naming(link.theirs, sorted(key for key in set(wanted) if _fits(link.theirs, key))))
+        blocks = self.rows(link.parent, link.theirs, link.condition, asked)
+        found = {key for block in blocks for key in _keys(block, link.theirs, link.theirs)}
+        return children.filter(pa.array([key in found for key in wanted], pa.bool_()))
+
+
+def _alternatives(condition: Condition | None) -> list[tuple[Condition, ...]]:
+    """`condition` as an OR of ANDs, multiplied out only as far as it takes to free each `HasParent`."""
+    match condition:
+        case None:
+            return [()]
+        case AllOf(parts):
+            return [sum(choice, ()) for choice in product(*map(_alternatives, parts))]
+        case AnyOf(parts) if _has_parent(condition):
+            return [alternative for part in parts for alternative in _alternatives(part)]
+    return [(condition,)]
+
+
+def _has_parent(condition: Condition) -> bool:
+    if isinstance(condition, AllOf | AnyOf):
+        return any(map(_has_parent, condition.conditions))
+    return isinstance(condition, HasParent)
+
+
+def _is_narrow(condition: Condition | None) -> bool:
+    """A guess, which decides only speed: comparisons come from watermarks."""
+    match condition:
+        case HasParent():
+            return _is_narrow(condition.condition)
+        case AllOf(parts) | AnyOf(parts):
+            return condition == AnyOf(()) or any(map(_is_narrow, parts))
+    return isinstance(condition, Compare)
+
+
+def _keys(rows: pa.Table, fields: Sequence[Field], spelled_as: Sequence[Field]) -> list[Key]:
+    columns = (
+        [filters.stored(other, cell) for cell in rows[field.name].to_pylist()]
+        for field, other in zip(fields, spelled_as, strict=True)
+    )
+    return list(zip(*columns, strict=True))
+
+
+def _fits(fields: Sequence[Field], key: Key) -> bool:
+    return all(
+        len(cell) <= field.length
+        for field, cell in zip(fields, key, strict=True)
+        if field.kind in (Kind.TEXT, Kind.DIGITS)
+    )
+
+
+def _naming(fields: Sequence[Field], keys: Iterable[Key]) -> Iterator[Filter]:
+    remaining = iter(keys)
+    while batch := list(islice(remaining, COMPARISONS_A_CALL // len(fields))):
+        yield filters.among(fields, batch)
