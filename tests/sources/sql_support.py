@@ -1,14 +1,58 @@
 """Databases of every kind behind one face, and a sink that keeps what it gets."""
 
+import os
+import shutil
 import sqlite3
 from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import pyarrow as pa
+import pytest
+from pydantic import TypeAdapter
 
 from tracemill.sources.protocol import Selection
+from tracemill.sources.settings import SourceSettings
 from tracemill.sources.sql import open_database
+from tracemill.sources.sql.jdbc import address, java
+
+_SETTINGS = TypeAdapter(SourceSettings)
+_JAR_PACKAGES = {"h2": "libh2-java", "postgresql": "libpostgresql-jdbc-java"}
+
+
+def jar(name):
+    """Debian's build of a JDBC driver."""
+    path = Path(f"/usr/share/java/{name}.jar")
+    if not (path.exists() and shutil.which("java")):
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(
+            f"Java or {path.name} is not installed. On Debian or Ubuntu: "
+            f"sudo apt-get install default-jre-headless {_JAR_PACKAGES[name]}"
+        )
+    return str(path)
+
+
+def over_jdbc(postgres):
+    """The settings of a JDBC source on a PostgreSQL database."""
+    url = f"jdbc:postgresql://127.0.0.1:{postgres.port}/{postgres.name}"
+    return {"type": "jdbc", "url": url, "jars": [jar("postgresql")], "user": postgres.user}
+
+
+class H2File:
+    """Open for writing until `close`, as by the application that owns it."""
+
+    def __init__(self, path, user="sa", password=""):
+        url = f"jdbc:h2:{path}"
+        self.settings = {"type": "jdbc", "url": url, "jars": [jar("h2")], "user": user, "password": password}
+        driver = java.load_driver(address.resolve(url, (jar("h2"),), None, None, None, Path()))
+        logon = java.JClass("java.util.Properties")()
+        logon.putAll({"user": user, "password": password})
+        self._connection = driver.connect(url, logon)
+
+    def execute(self, sql):
+        self._connection.createStatement().execute(sql)
+
+    def close(self):
+        self._connection.close()
 
 
 @dataclass
@@ -48,6 +92,11 @@ class Collected:
 
     def values(self, column="id"):
         return self.table[column].to_pylist()
+
+
+def open_source(settings, folder=Path()):
+    """From a source's section of tracemill.yaml."""
+    return closing(_SETTINGS.validate_python(settings).open(folder))
 
 
 def opened(database):

@@ -1,7 +1,9 @@
 """Databases as sources. `database.Database` is what they share; each kind has a module, imported on demand."""
 
+from importlib.util import find_spec
 from pathlib import Path
 
+from tracemill.errors import SettingsError
 from tracemill.sources.protocol import Source
 from tracemill.sources.sql.urls import resolve
 
@@ -24,3 +26,15 @@ def open_database(url: str, folder: Path) -> Source:
     from tracemill.sources.sql.generic import Generic
 
     return Generic(resolved)
+
+
+def open_jdbc(
+    url: str, jars: tuple[str, ...], driver: str | None, user: str | None, password: str | None, folder: Path
+) -> Source:
+    """Each text may hold `${NAME}`. Jars, and a path in `url`, are relative to `folder`."""
+    if find_spec("jpype") is None:
+        raise SettingsError("A JDBC source needs JPype. Install it with: pip install 'tracemill[jdbc]'")
+    from tracemill.sources.sql.jdbc import address
+    from tracemill.sources.sql.jdbc.source import Jdbc
+
+    return Jdbc(address.resolve(url, jars, driver, user, password, folder))

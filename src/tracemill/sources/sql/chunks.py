@@ -40,8 +40,8 @@ class Delivery:
     def write_rows(self, rows: Sequence[Sequence[Any]], to_array: ToArray) -> None:
         self._write([list(map(itemgetter(index), rows)) for index in range(len(self.fields))], to_array)
 
-    def write_table(self, table: pa.Table) -> None:
-        self._write(table.columns, lambda values, _: values)
+    def write_table(self, table: pa.Table, to_array: ToArray = lambda values, _: values) -> None:
+        self._write(table.columns, to_array)
 
     def finish(self) -> None:
         if not self._written:

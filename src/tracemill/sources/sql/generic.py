@@ -20,15 +20,10 @@ from tracemill.errors import SettingsError
 from tracemill.sources.protocol import Column, Selection
 from tracemill.sources.sql.chunks import Delivery, times_from_text, times_of_day
 from tracemill.sources.sql.database import Database
-from tracemill.sources.sql.generic_dialects import TRAITS, Traits
+from tracemill.sources.sql.generic_dialects import SYSTEM_SCHEMA, TRAITS, Traits
 from tracemill.sources.sql.tables import INSTANT, TIMESTAMP, UNSIGNED_64, Field, Reflection, Table, exact_number
 from tracemill.sources.sql.urls import place
 
-_SYSTEM_SCHEMA = re.compile(
-    r"information_schema|performance_schema|mysql|sys|system|guest|xdb|(ctx|md|wm)sys|(pg|_?sys)_.*"
-    r"|db_(owner|\w+admin|backupoperator|(deny)?data\w+)",
-    re.IGNORECASE,
-)
 _REFUSED_LOGON = re.compile(
     r"password|authenticat|log[io]n failed|denied|locked|does not exist|unknown database", re.IGNORECASE
 )
@@ -56,7 +51,8 @@ class Generic(Database):
     def __init__(self, url: sa.URL) -> None:
         self._traits = TRAITS.get(url.get_backend_name(), Traits())
         self._engine = _engine(url, self._traits)
-        super().__init__(place(url), self._traits.syntax(self._reflection, self._engine.dialect))
+        quotes = self._engine.dialect.identifier_preparer
+        super().__init__(place(url), self._traits.syntax(self._reflection, quotes.initial_quote, quotes.final_quote))
         self._connection: sa.Connection | None = None
         self._driver_connection: Any = None
 
@@ -85,7 +81,7 @@ class Generic(Database):
     def _list_tables(self) -> list[Table]:
         inspector = sa.inspect(self._connected())
         default = inspector.default_schema_name
-        others = (name for name in inspector.get_schema_names() if not _SYSTEM_SCHEMA.fullmatch(name))
+        others = (name for name in inspector.get_schema_names() if not SYSTEM_SCHEMA.fullmatch(name))
         tables = []
         for schema in {default, *others}:
             comments = {}
@@ -109,7 +105,7 @@ class Generic(Database):
         except CompileError:
             declared = "unknown"
         column = Column(self._stored(reflected["name"]), pa.string(), declared, reflected.get("comment") or "")
-        if special := self._traits.types.get(re.sub(r"\(.*?\)", "", declared)):
+        if special := self._traits.special(declared):
             return Field(replace(column, type=special[0]), special[1], convert=_converted)
         column = _typed(column, reflected["type"])
         return Field(column, convert=times_of_day if column.text_of == "time of day" else _converted)

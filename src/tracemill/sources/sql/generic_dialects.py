@@ -1,23 +1,29 @@
-"""What the databases that are read through SQLAlchemy do differently."""
+"""What the databases that are read through SQLAlchemy or JDBC do differently."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 import pyarrow as pa
-from sqlalchemy.engine import Dialect
 
 from tracemill.sources.sql.syntax import Syntax
 from tracemill.sources.sql.tables import INSTANT, TIMESTAMP, Reflection
 
+SYSTEM_SCHEMA = re.compile(
+    r"information_schema|performance_schema|mysql|sys|system|guest|xdb|(ctx|md|wm)sys|(pg|_?sys)_.*"
+    r"|db_(owner|\w+admin|backupoperator|(deny)?data\w+)",
+    re.IGNORECASE,
+)
+
 
 class GenericSyntax(Syntax):
-    def __init__(self, reflect: Callable[[str], Reflection], dialect: Dialect) -> None:
+    def __init__(self, reflect: Callable[[str], Reflection], opening_quote: str, closing_quote: str) -> None:
         super().__init__(reflect)
-        self._dialect = dialect
+        self._quotes = opening_quote, closing_quote
 
     def name(self, name: str) -> str:
-        quotes = self._dialect.identifier_preparer
-        return quotes.initial_quote + name.replace(quotes.final_quote, quotes.final_quote * 2) + quotes.final_quote
+        opening, closing = self._quotes
+        return opening + name.replace(closing, closing * 2) + closing
 
 
 class MySqlDriverSyntax(GenericSyntax):
@@ -48,9 +54,12 @@ class Traits:
     begin: tuple[str, ...] = ()
     """Statements that make the transaction read-only and give it one snapshot, as far as the database can."""
     types: Mapping[str, tuple[pa.DataType, str]] = field(default_factory=dict)
-    """Declared types that do not mean what their SQLAlchemy class suggests, with the SQL that selects them."""
+    """Declared types that do not mean what their class of type suggests, with the SQL that selects them."""
     extra: str | None = None
     """The extra of tracemill that installs the driver."""
+
+    def special(self, declared: str) -> tuple[pa.DataType, str] | None:
+        return self.types.get(re.sub(r"\(.*?\)", "", declared))
 
 
 _MYSQL = Traits(

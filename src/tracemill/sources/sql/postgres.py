@@ -24,7 +24,7 @@ from tracemill.sources.sql.urls import libpq_uri, place
 
 _FEWEST_CHUNKS_TO_SPLIT = 3
 # Connection trouble, conflicts, a lack of resources, an operator's intervention and a lock timeout.
-_TRANSIENT_STATES = ("08", "40", "53", "57", "55P03")
+TRANSIENT_STATES = ("08", "40", "53", "57", "55P03")
 # libpq gives no SQLSTATE for a failed logon, nor Arrow for a failure in the middle of a result.
 _REFUSED = re.compile(
     r"authentication failed|no password supplied|pg_hba\.conf|does not exist|permission denied|not permitted to log in"
@@ -60,9 +60,7 @@ class Postgres(Database):
         return [Table(**row) for row in self._session().rows(catalog.TABLES)]
 
     def _reflect(self, table: Table) -> Reflection:
-        columns = self._about(table, catalog.COLUMNS)
-        key = sorted((position, row["name"]) for row in columns if (position := row.pop("key_position")))
-        return Reflection(table, tuple(catalog.field(**row) for row in columns), tuple(name for _, name in key))
+        return catalog.reflection(table, self._about(table, catalog.COLUMNS))
 
     def _read(self, query: str, selection: Selection, delivery: Delivery) -> None:
         stopped = Event()
@@ -116,7 +114,7 @@ class Postgres(Database):
 
     def _is_transient(self, error: Exception) -> bool:
         if state := getattr(error, "sqlstate", None):
-            return bool(state.startswith(_TRANSIENT_STATES))
+            return bool(state.startswith(TRANSIENT_STATES))
         return not _REFUSED.search(str(error)) and bool(_LOST.search(str(error)))
 
     def _reason(self, error: Exception) -> str:

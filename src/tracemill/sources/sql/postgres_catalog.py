@@ -1,12 +1,13 @@
 """PostgreSQL's catalog, and how each of its types is read."""
 
 from dataclasses import replace
+from typing import Any
 
 import pyarrow as pa
 
 from tracemill.sources.protocol import Column
 from tracemill.sources.sql.chunks import times_of_day
-from tracemill.sources.sql.tables import INSTANT, TIMESTAMP, Field, exact_number
+from tracemill.sources.sql.tables import INSTANT, TIMESTAMP, Field, Reflection, Table, exact_number
 
 TABLES = """
     SELECT n.nspname::text AS schema, c.relname::text AS name, pg_table_is_visible(c.oid) AS in_default_schema,
@@ -68,7 +69,13 @@ _TYPES = {
 _TEXTS = {"array": "to_json({0})::text", "inet": "abbrev({0})"}
 
 
-def field(name: str, declared: str, description: str, base: str, modifier: int) -> Field:
+def reflection(table: Table, columns: list[dict[str, Any]]) -> Reflection:
+    """From the rows of `COLUMNS`."""
+    key = sorted((position, row["name"]) for row in columns if (position := row.pop("key_position")))
+    return Reflection(table, tuple(_field(**row) for row in columns), tuple(name for _, name in key))
+
+
+def _field(name: str, declared: str, description: str, base: str, modifier: int) -> Field:
     column = Column(name, pa.string(), declared, description)
     if base in _TYPES:
         kind, selected = _TYPES[base]

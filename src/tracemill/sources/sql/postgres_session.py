@@ -26,6 +26,7 @@ _SETTINGS = {
     "synchronize_seqscans": "off",
     "max_parallel_workers_per_gather": "0",
 }
+APPLY_SETTINGS = "SELECT " + ", ".join(f"set_config('{name}', '{value}', true)" for name, value in _SETTINGS.items())
 _BATCH_BYTES = 2 << 20
 
 
@@ -40,8 +41,7 @@ class Session:
                 self.execute(f"SET TRANSACTION SNAPSHOT '{snapshot}'")
                 # Queued behind an ALTER TABLE that waits for the snapshot's owner, we would wait for ever.
                 self.execute("SET LOCAL lock_timeout = '60s'")
-            changes = (f"set_config('{name}', '{value}', true)" for name, value in _SETTINGS.items())
-            self.execute(f"SELECT {', '.join(changes)}")
+            self.execute(APPLY_SETTINGS)
         except BaseException:
             self.close()
             raise

@@ -1,0 +1,150 @@
+"""From a `ResultSet` to Arrow, a column at a time.
+
+A call into Java costs several times more than a driver needs for a cell. So the loop over rows is assembled from
+method handles and runs inside Java, which takes no compiler and no jar of ours. A column then crosses as one string.
+"""
+
+import secrets
+from collections.abc import Sequence
+from decimal import Decimal
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from jpype import JClass, JInt, JObject
+
+from tracemill.errors import DataError
+from tracemill.sources.protocol import Column
+from tracemill.sources.sql.chunks import times_from_text
+
+# Random, so that no data holds them.
+_SEPARATOR = f"\x1f{secrets.token_urlsafe(9)}"
+_NULL = f"\x1e{secrets.token_urlsafe(9)}"
+_DAYS_OUT_OF_RANGE = 3_000_000
+
+
+class Rows:
+    """Binary columns come as they are, and all others as text that loses nothing and that no time zone has touched."""
+
+    def __init__(self, results: Any, table: str, columns: Sequence[Column], fetch_rows: int) -> None:
+        self._results = results
+        self._table = table
+        self._columns = columns
+        self._fetch_rows = fetch_rows
+        self._finished = False
+        self._cells = [JClass("java.util.ArrayList")() for _ in columns]
+        self._room = JClass("java.util.concurrent.Semaphore")(0)
+        # while (room.tryAcquire() && results.next()) { cells[0].add(results.get(1)); cells[1].add(results.get(2)); }
+        handles = JClass("java.lang.invoke.MethodHandles")
+        has_row = handles.guardWithTest(
+            _method("java.util.concurrent.Semaphore", "tryAcquire").bindTo(self._room),
+            _method("java.sql.ResultSet", "next").bindTo(results),
+            handles.zero(JClass("java.lang.Boolean").TYPE),
+        )
+        self._loop = handles.whileLoop(None, has_row, _in_turn([self._copy(index) for index in range(len(columns))]))
+
+    def take(self, most: int) -> pa.Table | None:
+        """The next rows, if there are any."""
+        batches = []
+        while most and not self._finished:
+            wanted = min(most, self._fetch_rows)
+            self._room.release(wanted)
+            self._loop.invokeWithArguments([])
+            if fetched := len(self._cells[0]):
+                arrays = list(map(self._drained, self._columns, self._cells))
+                batches.append(pa.table(arrays, [column.name for column in self._columns]))
+            most -= fetched
+            if fetched < wanted:
+                self._finished = True
+                self._results.close()
+        return pa.concat_tables(batches) if batches else None
+
+    def _copy(self, index: int) -> Any:
+        """A handle that appends the current row's cell to its column's list."""
+        handles, signature = JClass("java.lang.invoke.MethodHandles"), JClass("java.lang.invoke.MethodType").methodType
+        get = _getter(self._results.getMetaData(), index + 1, self._columns[index])
+        cell = handles.insertArguments(get, 0, self._results, JObject(index + 1, JClass("java.lang.Integer")))
+        cell = cell.asType(signature(JObject))
+        if self._columns[index].type != pa.binary():
+            to_text = _method("java.util.Objects", "toString", JObject, JClass("java.lang.String"))
+            cell = handles.filterReturnValue(cell, handles.insertArguments(to_text, 1, _NULL)).asType(cell.type())
+        append = _method("java.util.List", "add", JObject).bindTo(self._cells[index])
+        return handles.filterReturnValue(cell, append).asType(signature(JClass("java.lang.Void").TYPE))
+
+    def _drained(self, column: Column, cells: Any) -> pa.Array:
+        if column.type == pa.binary():
+            array = pa.array([None if cell is None else bytes(cell) for cell in cells], pa.binary())
+        else:
+            array = self._texts(column, cells)
+        cells.clear()
+        return array
+
+    def _texts(self, column: Column, cells: Any) -> pa.Array:
+        characters = JClass("java.lang.String").join(_SEPARATOR, cells).toCharArray()
+        try:
+            joined = bytes(memoryview(characters)).decode("utf-16-le")
+        except UnicodeDecodeError:
+            raise DataError(
+                f"{self._table}, column {column.name!r}: a text holds half a character (a lone surrogate). "
+                "Correct it in the source, or leave it out with `where` or `columns`."
+            ) from None
+        texts = pc.split_pattern(pa.array([joined], pa.string()), _SEPARATOR).flatten()
+        texts = pc.if_else(pc.equal(texts, _NULL), None, texts)
+        if column.text_of == "number" and pc.any(pc.match_substring(texts, "E")).as_py():
+            return pa.array([text and f"{Decimal(text):f}" for text in texts.to_pylist()], pa.string())
+        return texts
+
+
+def with_times_parsed(texts: pa.ChunkedArray, kind: pa.DataType) -> pa.ChunkedArray:
+    """Java gives a year a sign if it is below 0 or above 9999. Such times stay out of range, to be clamped."""
+    if not pa.types.is_temporal(kind):
+        return texts
+    early, late = pc.starts_with(texts, "-"), pc.starts_with(texts, "+")
+    times = times_from_text(pc.if_else(pc.or_(early, late), None, texts), kind)
+    for beyond, days in ((early, -_DAYS_OUT_OF_RANGE), (late, _DAYS_OUT_OF_RANGE)):
+        times = pc.if_else(beyond, pa.scalar(days, pa.date32()).cast(kind), times)
+    return times
+
+
+def type_name(code: int) -> str:
+    """The name in `java.sql.Types`."""
+    try:
+        return str(JClass("java.sql.JDBCType").valueOf(JInt(code)).name())
+    except JClass("java.lang.IllegalArgumentException"):  # A maker's own code.
+        return "OTHER"
+
+
+def _getter(about: Any, position: int, column: Column) -> Any:
+    """A handle that takes the `ResultSet` and a position."""
+    fetched_as = type_name(about.getColumnType(position))
+    if column.type == pa.binary():
+        return _method("java.sql.ResultSet", "getBytes", JInt)
+    if fetched_as in ("NUMERIC", "DECIMAL") and not column.text_of:
+        return _method("java.sql.ResultSet", "getBigDecimal", JInt)
+    if fetched_as == "TIMESTAMP_WITH_TIMEZONE" or about.getColumnTypeName(position) == "timestamptz":
+        wanted = "java.time.OffsetDateTime"
+    elif pa.types.is_timestamp(column.type):
+        wanted = "java.time.LocalDateTime"
+    elif column.type == pa.date32():
+        wanted = "java.time.LocalDate"
+    elif column.type == pa.bool_():
+        wanted = "java.lang.Boolean"
+    elif pa.types.is_floating(column.type):
+        wanted = "java.lang.Float" if column.type == pa.float32() else "java.lang.Double"
+    else:
+        return _method("java.sql.ResultSet", "getString", JInt)
+    get_object = _method("java.sql.ResultSet", "getObject", JInt, JClass("java.lang.Class"))
+    return JClass("java.lang.invoke.MethodHandles").insertArguments(get_object, 2, JClass(wanted).class_)
+
+
+def _method(owner: str, name: str, *parameters: Any) -> Any:
+    method = JClass(owner).class_.getMethod(name, *parameters)
+    return JClass("java.lang.invoke.MethodHandles").publicLookup().unreflect(method)
+
+
+def _in_turn(steps: list[Any]) -> Any:
+    """Joined as a tree, because a chain of a thousand columns would overflow the stack."""
+    if len(steps) == 1:
+        return steps[0]
+    first, then = steps[: len(steps) // 2], steps[len(steps) // 2 :]
+    return JClass("java.lang.invoke.MethodHandles").foldArguments(_in_turn(then), _in_turn(first))
