@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Iterable
+from typing import cast
 
 
 class TracemillError(Exception):
@@ -68,6 +69,47 @@ class RunCancelledError(TracemillError):
     """Someone stopped the run."""
 
     retryable = True
+
+
+class TimeLimitError(TracemillError):
+    """A run took longer than its pipeline's `time_limit`."""
+
+
+class NotificationError(TracemillError):
+    """An alert could not be delivered."""
+
+    retryable = True
+
+
+class ServerError(TracemillError):
+    """A tracemill server refused a request from an agent or a desktop."""
+
+    def __init__(self, message: str, status: int | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class ServerUnavailableError(ServerError):
+    """A tracemill server could not be reached, or could not answer just now."""
+
+    retryable = True
+
+
+class CredentialsError(ServerError):
+    """A tracemill server does not accept the client's id and secret, or not for this room and role."""
+
+
+def as_plain(error: Exception) -> dict[str, str]:
+    """For JSON, on its way to another process."""
+    ours = isinstance(error, TracemillError)
+    lines = [str(error) if ours else f"{type(error).__name__}: {error}", *getattr(error, "__notes__", ())]
+    return {"kind": type(error).__name__, "message": "\n".join(lines)}
+
+
+def from_plain(plain: dict[str, str]) -> TracemillError:
+    kind = globals().get(plain["kind"])
+    known = isinstance(kind, type) and issubclass(kind, TracemillError)
+    return (cast(type[TracemillError], kind) if known else TracemillError)(plain["message"])
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:

@@ -105,7 +105,7 @@ def test_ctrl_c_in_a_query_is_a_keyboard_interrupt(scratch):
     scratch.configure("version: 1")
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
-        with scratch.open() as project, pytest.raises(KeyboardInterrupt), project._store.snapshot().reading() as db:
+        with scratch.open() as project, pytest.raises(KeyboardInterrupt), project.store.snapshot().reading() as db:
             threading.Timer(0.2, os.kill, [os.getpid(), signal.SIGINT]).start()
             db.sql(ENDLESS).fetchall()
     finally:

@@ -64,7 +64,7 @@ def test_a_version_replaced_within_the_hour_stays_readable_and_then_fails_clearl
     scratch.execute("create table orders (id integer primary key)")
     add(scratch, 1)
     with scratch.open() as project:
-        old = project._store.snapshot()
+        old = project.store.snapshot()
         with pytest.raises(VersionExpiredError), old.reading() as db:
             old.expose(db, old.names)
             add(scratch, 2, 3, 4, 5)

@@ -43,7 +43,7 @@ class Lines(Observer):
             outcome = "nothing was published"
         print(f"{record.pipeline}: {record.mode} run {record.status} in {seconds:.1f} s; {outcome}", flush=True)
         for step, spent in record.timings.items() if self._timings else ():
-            print(f"  {step:<12}{spent:8.2f} s", flush=True)
+            print(f"  {step:<16}{spent:8.2f} s", flush=True)
 
 
 class Bars(Lines):

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from tracemill.cli.opening import opened
-from tracemill.errors import RunCancelledError
+from tracemill.errors import RunCancelledError, TracemillError
 
 commands = typer.Typer()
 
@@ -41,6 +41,11 @@ def run(
             project.run(*pipelines or (), full=full, since=since, observer=reporter)
         except KeyboardInterrupt:
             raise RunCancelledError("Interrupted. Runs that had not finished published nothing.") from None
+        finally:
+            try:
+                project.notify()
+            except TracemillError as error:
+                typer.echo(f"warning: {error}", err=True)
 
 
 @commands.command()

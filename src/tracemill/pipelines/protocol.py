@@ -6,14 +6,19 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from datetime import timedelta
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
-from tracemill.settings import DateOrder, Settings
-from tracemill.sources.protocol import Source
-from tracemill.sources.settings import SourceSettings
+from tracemill.errors import SettingsError
+from tracemill.pipelines.schedule import OnUpload, Schedule
+from tracemill.settings import DateOrder, Duration, Misplaced, Settings
+from tracemill.sources.protocol import FileSource, Source
+from tracemill.sources.pseudonyms import with_pseudonyms
+from tracemill.sources.settings import AgentSourceSettings, SourceSettings
+from tracemill.store.exchange import Exchange
 from tracemill.store.run import Run
 from tracemill.store.snapshot import Snapshot
 from tracemill.store.tombstones import Tombstones
@@ -30,11 +35,13 @@ class Surroundings:
     date_order: DateOrder | None
     pseudonym_key: Callable[[], bytes]
     tombstones: Callable[[str], Tombstones]
+    exchange: Callable[[], Exchange]
+    agent_wait: timedelta
 
     @contextmanager
     def open_source(self, name: str, run: Run | None = None) -> Iterator[Source]:
         """Given a `run`, cancelling it interrupts the source."""
-        with closing(self.sources[name].open(self.folder)) as source:
+        with closing(self._opened(name, run)) as source:
             if run is None:
                 yield source
             else:
@@ -47,6 +54,17 @@ class Surroundings:
 
     def source_zone(self, source: str | None) -> str:
         return (self.sources[source].timezone if source else None) or self.timezone
+
+    def _opened(self, name: str, run: Run | None) -> Source:
+        settings = self.sources[name]
+        if not isinstance(settings, AgentSourceSettings):
+            return with_pseudonyms(settings.open(self.folder), self.pseudonym_key)
+        from tracemill.sources.remote import open_remote
+
+        patience = settings.agent_wait or self.agent_wait
+        return open_remote(
+            self.exchange(), settings.agent, name, patience, run.raise_if_stopped if run else lambda: None
+        )
 
 
 class Target(Settings):
@@ -61,13 +79,35 @@ class Pipeline(Settings):
     derived: ClassVar[bool] = False
     """Built whole from other pipelines' tables, after each run of those and for as long as it is outdated."""
 
+    takes_uploads: ClassVar[bool] = False
+    """Its rows are about people, and so are those of whatever reads it."""
+
     target: Target | None = None
+    schedule: Schedule | None = None
+    stale_after: Duration | None = None
+    time_limit: Duration | None = None
+
+    @model_validator(mode="after")
+    def _can_be_uploaded_to(self) -> Self:
+        if isinstance(self.schedule, OnUpload) and not self.takes_uploads:
+            raise Misplaced(("schedule",), "only a task-mining pipeline takes uploads. Write a cron schedule")
+        return self
 
     def source_name(self) -> str | None:
         return None
 
     def fit_source(self, has_files: bool) -> None:
         """Raises `Misplaced` for a setting that its kind of source cannot follow."""
+
+    def fit_agent(self) -> None:
+        """Likewise for a source behind an agent."""
+
+    def fit_opened(self, source: Source) -> None:
+        """What kind of source lies behind an agent is known only once it is opened."""
+        try:
+            self.fit_source(has_files=isinstance(source, FileSource))
+        except Misplaced as problem:
+            raise SettingsError(f"{'.'.join(map(str, problem.keys))}: {problem}.") from None
 
     def inputs(self) -> set[tuple[str, str]]:
         """The published tables that it reads, as pipeline and table."""
@@ -99,8 +139,9 @@ class Pipeline(Settings):
 
 def fingerprint(*settings: object) -> str:
     """Tells a later run whether settings changed. Defaults are left out, so that a new option changes nothing."""
+    operational = set(Pipeline.model_fields)
     plain = [
-        s.model_dump(mode="json", exclude_defaults=True, exclude={"target"}) if isinstance(s, Settings) else s
+        s.model_dump(mode="json", exclude_defaults=True, exclude=operational) if isinstance(s, Settings) else s
         for s in settings
     ]
     return hashlib.sha256(json.dumps(plain, sort_keys=True, default=str).encode()).hexdigest()[:16]

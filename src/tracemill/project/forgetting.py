@@ -4,6 +4,7 @@ from tracemill.errors import SettingsError, TracemillError
 from tracemill.pipelines.protocol import Surroundings
 from tracemill.project.runner import Runner
 from tracemill.project.settings import ProjectSettings
+from tracemill.store.desktops import Desktops
 from tracemill.store.observer import Observer
 from tracemill.store.run import Run, RunOptions
 from tracemill.store.store import Store
@@ -12,6 +13,7 @@ from tracemill.store.store import Store
 def forget(
     name: str, user: str, settings: ProjectSettings, store: Store, around: Surroundings, observer: Observer
 ) -> int:
+    from tracemill.pipelines.taskmining.privacy import person
     from tracemill.pipelines.taskmining.processing import Processing
 
     pipeline, erased = settings.task_mining(name), 0
@@ -24,8 +26,9 @@ def forget(
 
     options = RunOptions(trigger="forget")
     store.run(name, erase, options, observer)
+    Desktops(store.catalog, name).erase([person(around.pseudonym_key(), user)])
     store.erase(name, keep_current=True)  # Unlike a run's own cleaning, this raises if a file stays.
-    built_from_it = _built_from(name, store)
+    built_from_it = store.snapshot().built_from({name})
     try:
         rebuild = built_from_it & settings.pipelines.keys()
         Runner(settings, store, around, observer).run(rebuild, options, changed=[name])
@@ -39,15 +42,3 @@ def forget(
         if "inputs" in publication.state:
             store.erase(other, keep_current=other in settings.pipelines or other not in built_from_it)
     return erased
-
-
-def _built_from(name: str, store: Store) -> set[str]:
-    """The published event logs that hold its data, directly or through others, whatever the settings say now."""
-    reads = {
-        log: {table.partition(".")[0] for table in publication.state.get("inputs", ())}
-        for log, publication in store.snapshot().publications.items()
-    }
-    found = {name}
-    while more := {log for log, read in reads.items() if read & set(map(str.lower, found))} - found:
-        found |= more
-    return found - {name}

@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
@@ -16,6 +16,7 @@ from tracemill import duck
 from tracemill.errors import SettingsError, TracemillError, suggestion
 from tracemill.pipelines.protocol import Surroundings
 from tracemill.pipelines.taskmining.rules import AnyRule
+from tracemill.project.alerts import current_alerts, send_alerts
 from tracemill.project.forgetting import forget
 from tracemill.project.runner import Runner
 from tracemill.project.settings import ProjectSettings
@@ -25,7 +26,6 @@ from tracemill.sources.protocol import TableLayout, TableSummary
 from tracemill.store.history import RunRecord
 from tracemill.store.key import pseudonym_key
 from tracemill.store.observer import Observer
-from tracemill.store.queries import tables_read
 from tracemill.store.run import RunOptions
 from tracemill.store.store import Cleaning, Store
 from tracemill.store.tombstones import Tombstones
@@ -33,25 +33,31 @@ from tracemill.store.tombstones import Tombstones
 if TYPE_CHECKING:
     from tracemill.pipelines.taskmining.preview import Preview
     from tracemill.pipelines.taskmining.uploads import Events, Receipt
+    from tracemill.store.accounts import Accounts
 
 SETTINGS_FILE = "tracemill.yaml"
 
 
 class Project:
-    """A folder with a `tracemill.yaml`, read once when the project is opened."""
+    """A folder with a `tracemill.yaml`, read once when the project is opened.
+
+    `store` and `around` are for tracemill's own server, and no part of the public API.
+    """
 
     def __init__(self, folder: Path, settings: ProjectSettings) -> None:
         self.folder = folder
         self.settings = settings
         self.name = settings.name or folder.name
-        self._around = Surroundings(
+        self.around = Surroundings(
             folder=folder,
             sources=settings.sources,
             pipelines=settings.pipelines,
             timezone=settings.timezone,
             date_order=settings.date_order,
-            pseudonym_key=lambda: pseudonym_key(self._store.catalog, self._store.folders),
-            tombstones=lambda pipeline: Tombstones(self._store.catalog, pipeline),
+            pseudonym_key=lambda: pseudonym_key(self.store.catalog, self.store.folders),
+            tombstones=lambda pipeline: Tombstones(self.store.catalog, pipeline),
+            exchange=lambda: self.store.exchange,
+            agent_wait=settings.agent_wait,
         )
 
     @classmethod
@@ -90,12 +96,9 @@ class Project:
     @contextmanager
     def stream(self, query: str) -> Iterator[pa.RecordBatchReader]:
         """Like `sql`, for a result that need not fit in memory."""
-        named = tables_read(query)
-        # SHOW and information_schema name no table of ours, and should list them all.
-        specific = named and all(schema.lower() not in ("information_schema", "pg_catalog") for schema, _ in named)
-        published = self._store.snapshot(with_meta=not specific or any(s.lower() == "meta" for s, _ in named or ()))
+        published = self.store.snapshot_for(query)
         with published.reading() as db:
-            published.expose(db, [published.find(*name) for name in named or ()] if specific else published.names)
+            published.expose(db, published.read_by(query))
             yield db.sql(query).to_arrow_reader(50_000)
 
     def table(self, name: str) -> pa.Table:
@@ -106,7 +109,7 @@ class Project:
         """Writes a table as CSV, Parquet or xlsx; or an event log, named by its pipeline, as XES or an SVG map."""
         from tracemill.targets import export_log, export_table
 
-        published = self._store.snapshot(with_meta=name.lower().startswith("meta."))
+        published = self.store.snapshot(with_meta=name.lower().startswith("meta."))
         with published.reading() as db:
             if name in self.settings.pipelines and self.settings.pipelines[name].type == "eventlog":
                 pipeline, _ = published.find(name, "events")
@@ -118,7 +121,7 @@ class Project:
                 export_table(db, duck.name(*table), Path(file))
 
     def status(self) -> list[PipelineStatus]:
-        published = self._store.snapshot()
+        published = self.store.snapshot()
         found = []
         for name in self.settings.run_order():
             pipeline, publication = self.settings.pipelines[name], published.publications.get(name)
@@ -129,8 +132,8 @@ class Project:
                     published_run_id=publication.run_id if publication else None,
                     published_at=publication.published_at if publication else None,
                     tables={table: pin.rows for table, pin in publication.pins.items()} if publication else {},
-                    last_run=next(iter(self._store.runs(name, 1)), None),
-                    outdated=pipeline.outdated(name, self._around, published),
+                    last_run=next(iter(self.store.runs(name, 1)), None),
+                    outdated=pipeline.outdated(name, self.around, published),
                     notes=pipeline.notes(name, published),
                 )
             )
@@ -138,36 +141,36 @@ class Project:
 
     def runs(self, pipeline: str | None = None, *, limit: int | None = None) -> list[RunRecord]:
         """Newest first."""
-        return self._store.runs(pipeline and self._known(pipeline), limit)
+        return self.store.runs(pipeline and self._known(pipeline), limit)
 
     def cancel(self, pipeline: str) -> bool:
         """Stops the pipeline's run, in whichever process, and waits for that. False if none was under way."""
-        return self._store.cancel(self._known(pipeline))
+        return self.store.cancel(self._known(pipeline))
 
     def rollback(self, pipeline: str, *, observer: Observer | None = None) -> str:
         """Goes back one published run, cursors too, and rebuilds what reads it. Returns that run's id."""
-        restored = self._store.rollback(self._known(pipeline))
+        restored = self.store.rollback(self._known(pipeline))
         self._runner(observer).run((), RunOptions(trigger="rollback"), changed=[pipeline])
         return restored.run_id
 
     def clean(self, *pipelines: str) -> list[Cleaning]:
         """Compacts small files, and deletes versions that are no longer kept."""
-        return [self._store.clean(name) for name in self._chosen(pipelines)]
+        return [self.store.clean(name) for name in self._chosen(pipelines)]
 
     def drop(self, pipeline: str) -> None:
         """Deletes, for good, the tables of a pipeline that is no longer in the settings."""
-        left = self._store.snapshot().publications.keys() - self.settings.pipelines.keys()
+        left = self.store.snapshot().publications.keys() - self.settings.pipelines.keys()
         if pipeline not in left:
             raise SettingsError(f"It takes a pipeline that has left the settings. {suggestion(pipeline, left)}")
-        self._store.erase(pipeline, keep_current=False)
+        self.store.erase(pipeline, keep_current=False)
 
     def check(self) -> dict[str, list[str]]:
         """Connects to each pipeline's source and tries its settings there. Gives each pipeline's problems."""
-        published = self._store.snapshot()
+        published = self.store.snapshot()
         problems = {}
         for name, pipeline in self.settings.pipelines.items():
             try:
-                problems[name] = pipeline.check(self._around, published)
+                problems[name] = pipeline.check(self.around, published)
                 if pipeline.target:
                     from tracemill.targets.postgres import check_target
 
@@ -178,12 +181,12 @@ class Project:
 
     def discover(self, source: str, pattern: str = "*") -> list[TableSummary]:
         """A source's tables whose name or description matches the shell-style `pattern`."""
-        with self._around.open_source(self._known_source(source)) as opened:
+        with self.around.open_source(self._known_source(source)) as opened:
             return opened.tables(pattern)
 
     def describe(self, source: str, *tables: str) -> list[TableLayout]:
         """The columns and keys of a source's tables."""
-        with self._around.open_source(self._known_source(source)) as opened:
+        with self.around.open_source(self._known_source(source)) as opened:
             return [opened.describe(table) for table in tables]
 
     def append_events(self, pipeline: str, events: "Events") -> "Receipt":
@@ -191,9 +194,14 @@ class Project:
 
         Returns once they would survive a crash, and never waits for a run. Privacy is applied first.
         """
-        from tracemill.pipelines.taskmining.uploads import upload
+        from tracemill.pipelines.taskmining.admission import Admission
+        from tracemill.pipelines.taskmining.uploads import as_upload, store_uploads
 
-        return upload(events, pipeline, self.settings.task_mining(pipeline), self._around, self._store.inbox(pipeline))
+        with closing(Admission(pipeline, self.settings.task_mining(pipeline), self.around)) as admission:
+            (outcome,) = store_uploads([as_upload(events)], admission, self.store.inbox(pipeline))
+        if isinstance(outcome, TracemillError):
+            raise outcome
+        return outcome
 
     def preview(self, pipeline: str, rule: Mapping[str, object] | str | None = None) -> "Preview":
         """Tries the settings' rules on the latest desktop events, with one more if given as a dict or as YAML."""
@@ -202,17 +210,17 @@ class Project:
         text = rule if isinstance(rule, str) else json.dumps(rule, ensure_ascii=False, default=str)
         tried = None if rule is None else parse_settings(text, AnyRule, "the rule").root
         rules = self.settings.task_mining(pipeline)
-        return preview(pipeline, rules, tried, self.settings.timezone, self._store.snapshot())
+        return preview(pipeline, rules, tried, self.settings.timezone, self.store.snapshot())
 
     def forget(self, pipeline: str, user: str, *, observer: Observer | None = None) -> int:
         """Erases one person's desktop data for good, and returns how many events they had."""
-        return forget(pipeline, user, self.settings, self._store, self._around, observer or Observer())
+        return forget(pipeline, user, self.settings, self.store, self.around, observer or Observer())
 
     def privacy(self) -> dict[str, dict[str, str]]:
         """For each pipeline with personal data: what is kept, for how long and who sees it, as questions answered."""
-        published = self._store.snapshot()
+        published = self.store.snapshot()
         found = {
-            name: one.privacy_answers(name, self._around, published) for name, one in self.settings.pipelines.items()
+            name: one.privacy_answers(name, self.around, published) for name, one in self.settings.pipelines.items()
         }
         return {name: answers for name, answers in found.items() if answers}
 
@@ -223,11 +231,23 @@ class Project:
         workloads = [name for name, one in self.settings.pipelines.items() if one.type == "workload"]
         if pipeline not in workloads:
             raise SettingsError(f"There is no workload pipeline {pipeline!r}. {suggestion(pipeline, workloads)}")
-        return backtest(pipeline, self._store.snapshot(), runs)
+        return backtest(pipeline, self.store.snapshot(), runs)
+
+    def notify(self) -> None:
+        """Sends the alerts that `notify` has not sent yet. One that could not be sent is tried again next time."""
+        if self.settings.notify:
+            send_alerts(self.name, self.settings.notify, current_alerts(self.settings, self.store), self.store.catalog)
+
+    @cached_property
+    def accounts(self) -> "Accounts":
+        """Who may use the project over HTTP."""
+        from tracemill.store.accounts import Accounts
+
+        return Accounts(self.store.catalog)
 
     def close(self) -> None:
-        if "_store" in vars(self):
-            self._store.close()
+        if "store" in vars(self):
+            self.store.close()
 
     def __enter__(self) -> Self:
         return self
@@ -236,11 +256,11 @@ class Project:
         self.close()
 
     @cached_property
-    def _store(self) -> Store:
+    def store(self) -> Store:
         return Store(self.folder / ".tracemill", self.settings.memory_limit)
 
     def _runner(self, observer: Observer | None) -> Runner:
-        return Runner(self.settings, self._store, self._around, observer or Observer())
+        return Runner(self.settings, self.store, self.around, observer or Observer())
 
     def _chosen(self, pipelines: tuple[str, ...]) -> list[str]:
         return [self._known(name) for name in pipelines or self.settings.pipelines]
@@ -258,6 +278,6 @@ class Project:
     def _table_name(self, name: str) -> tuple[str, str]:
         pipeline, _, table = name.partition(".")
         if not table:
-            tables = (".".join(known) for known in self._store.snapshot().names)
+            tables = (".".join(known) for known in self.store.snapshot().names)
             raise SettingsError(f"Name a table as pipeline.table, not {name!r}. {suggestion(name, tables)}")
         return pipeline, table

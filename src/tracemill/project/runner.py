@@ -8,6 +8,7 @@ from functools import partial
 from tracemill.errors import AlreadyRunningError, TracemillError
 from tracemill.pipelines.protocol import Surroundings
 from tracemill.project.settings import ProjectSettings
+from tracemill.store import audit
 from tracemill.store.history import RunRecord
 from tracemill.store.observer import Observer
 from tracemill.store.run import Run, RunOptions
@@ -22,8 +23,10 @@ class Runner:
         self._around = around
         self._observer = observer
 
-    def run(self, asked: Collection[str], options: RunOptions, *, changed: Collection[str] = ()) -> list[RunRecord]:
-        """Runs `asked`, and what is derived from them or from `changed`.
+    def run(
+        self, asked: Collection[str], options: RunOptions, *, changed: Collection[str] = (), rebuild: bool = True
+    ) -> list[RunRecord]:
+        """Runs `asked`, and with `rebuild` what is derived from them or from `changed`.
 
         A failure holds back only what reads the failed pipeline. The first one is raised at the end, with any
         others as its notes.
@@ -33,7 +36,7 @@ class Runner:
         reached = set(changed)
         for name in self._settings.run_order():
             pipeline, upstream = self._settings.pipelines[name], self._settings.upstream(name)
-            if name not in asked and not (pipeline.derived and upstream & reached):
+            if name not in asked and not (rebuild and pipeline.derived and upstream & reached):
                 continue
             reached.add(name)
             if failed := sorted(upstream & failures.keys()):
@@ -42,7 +45,7 @@ class Runner:
             elif pipeline.derived and (reason := self._reason_to_skip(name, name in asked, options.full)):
                 self._observer.skipped(name, reason)
             else:
-                own = replace(options, full=True) if pipeline.derived else options
+                own = replace(options, full=options.full or pipeline.derived, time_limit=pipeline.time_limit)
                 try:
                     records.append(self._store.run(name, partial(self._work, name), own, self._observer))
                 except TracemillError as error:
@@ -88,7 +91,10 @@ class Runner:
     def _work(self, name: str, run: Run) -> None:
         if self._holds_erased_data(name, run.published):
             run.erase_history()
-        self._settings.pipelines[name].run(run, self._around)
+        pipeline = self._settings.pipelines[name]
+        if pipeline.type == "taskmining":
+            audit.note_privacy(self._store.catalog, name, pipeline.privacy.for_audit())
+        pipeline.run(run, self._around)
 
     def _holds_erased_data(self, name: str, published: Snapshot) -> bool:
         """Whether something that it reads has erased its history since this pipeline last did."""

@@ -1,22 +1,31 @@
 """The whole of `tracemill.yaml`."""
 
 import re
+from datetime import timedelta
 from graphlib import CycleError, TopologicalSorter
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import ByteSize, Field, field_validator, model_validator
 
 from tracemill.errors import SettingsError, suggestion
 from tracemill.pipelines.eventlog.settings import EventLog
 from tracemill.pipelines.extract.settings import Extract
 from tracemill.pipelines.taskmining.settings import TaskMining
+from tracemill.pipelines.taskmining.tables import LABELED
 from tracemill.pipelines.workload.settings import Workload
-from tracemill.settings import DateOrder, Misplaced, Settings, TableNames, Zone
+from tracemill.project.notify import Notify
+from tracemill.settings import DateOrder, Duration, Misplaced, Settings, TableNames, Zone
 from tracemill.sources.settings import SourceSettings
+from tracemill.store.snapshot import Snapshot
 
 PipelineSettings = Annotated[Extract | Workload | TaskMining | EventLog, Field(discriminator="type")]
 
 _TAKEN_IN_SQL = ("meta", "main", "memory", "temp", "system", "information_schema", "pg_catalog")
+
+
+class ServerSettings(Settings):
+    query_time: Duration = timedelta(seconds=60)
+    query_memory: ByteSize = Field(ByteSize(2_000_000_000), ge=300_000_000)
 
 
 class ProjectSettings(Settings):
@@ -25,6 +34,9 @@ class ProjectSettings(Settings):
     timezone: Zone = "UTC"
     date_order: DateOrder | None = None
     memory_limit: str | None = None
+    agent_wait: Duration = timedelta(seconds=60)
+    notify: Notify | None = None
+    server: ServerSettings = Field(default_factory=ServerSettings)
     sources: dict[str, SourceSettings] = {}
     pipelines: Annotated[dict[str, PipelineSettings], TableNames] = {}
 
@@ -65,6 +77,18 @@ class ProjectSettings(Settings):
         read = {pipeline.lower() for pipeline, _ in self.pipelines[name].inputs()}
         return {other for other in self.pipelines if other.lower() in read}
 
+    def personal(self, published: Snapshot) -> set[str]:
+        """The pipelines that hold desktop events, or anything made of them, now or by their last run.
+
+        Tables that have left the settings count too, since nothing says any more what they are.
+        """
+        found = set(published.publications.keys() - self.pipelines.keys())
+        found |= {name for name in published.publications if (name, LABELED) in published.pins}
+        for name in self.run_order():
+            if self.pipelines[name].takes_uploads or self.upstream(name) & found:
+                found.add(name)
+        return found | published.built_from(found)
+
     def run_order(self) -> list[str]:
         """Each pipeline after those it reads, and otherwise as written."""
         sorter = TopologicalSorter[str](dict.fromkeys(self.pipelines, ()))
@@ -79,7 +103,10 @@ class ProjectSettings(Settings):
         if (source := pipeline.source_name()) is not None:
             if source not in self.sources:
                 raise Misplaced(("source",), f"there is no source {source!r}. {suggestion(source, self.sources)}")
-            pipeline.fit_source(has_files=self.sources[source].type == "files")
+            if self.sources[source].type == "agent":
+                pipeline.fit_agent()
+            else:
+                pipeline.fit_source(has_files=self.sources[source].type == "files")
         for read, table in sorted(pipeline.inputs()):
             if read.lower() not in map(str.lower, self.pipelines):
                 hint = suggestion(read, (other for other in self.pipelines if other != name))

@@ -85,7 +85,7 @@ class Selection:
     """None means all."""
     condition: Condition | None = None
     private: tuple[str, ...] = ()
-    """Columns whose values no message may quote."""
+    """Columns that arrive as pseudonyms, and whose values no message may quote. In any letter case."""
     chunk_rows: int = 100_000
     connections: int = 1
     file_format: FileFormat = FileFormat()

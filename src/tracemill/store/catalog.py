@@ -62,6 +62,7 @@ leases = sa.Table(
     sa.Column("acquired_at", Instant, nullable=False),
     sa.Column("heartbeat_at", Instant, nullable=False),
     sa.Column("cancel_requested", sa.Boolean, nullable=False),
+    sa.Column("progress", sa.JSON, nullable=False),
 )
 
 publications = sa.Table(
@@ -98,7 +99,86 @@ facts = sa.Table(
     "facts",
     metadata,
     sa.Column("name", sa.Text, primary_key=True),
-    sa.Column("value", sa.Text, nullable=False),
+    sa.Column("value", sa.JSON, nullable=False),
+)
+
+accounts = sa.Table(
+    "accounts",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("kind", sa.Text, nullable=False),
+    sa.Column("name", sa.Text, nullable=False),
+    sa.Column("role", sa.Text, nullable=False),
+    sa.Column("secret_hash", sa.Text, nullable=False),
+    sa.Column("created_at", Instant, nullable=False),
+)
+
+tokens = sa.Table(
+    "tokens",
+    metadata,
+    sa.Column("hash", sa.Text, primary_key=True),
+    sa.Column("account_id", sa.Text, nullable=False),
+    sa.Column("purpose", sa.Text, nullable=False),
+    sa.Column("expires_at", Instant, nullable=False, index=True),
+)
+
+audit = sa.Table(
+    "audit",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True),
+    sa.Column("recorded_at", Instant, nullable=False),
+    sa.Column("account", sa.Text),
+    sa.Column("action", sa.Text, nullable=False),
+    sa.Column("pipeline", sa.Text, nullable=False),
+    sa.Column("detail", sa.Text, nullable=False),
+)
+
+agents = sa.Table(
+    "agents",
+    metadata,
+    sa.Column("name", sa.Text, primary_key=True),
+    sa.Column("instance", sa.Text, nullable=False),
+    sa.Column("started_at", Instant, nullable=False),
+    sa.Column("host", sa.Text, nullable=False),
+    sa.Column("version", sa.Text, nullable=False),
+    sa.Column("sources", sa.JSON, nullable=False),
+    sa.Column("poll_seconds", sa.Float, nullable=False),
+    sa.Column("seen_at", Instant, nullable=False),
+)
+
+jobs = sa.Table(
+    "jobs",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("agent", sa.Text, nullable=False),
+    sa.Column("source", sa.Text, nullable=False),
+    sa.Column("instance", sa.Text),
+    sa.Column("call", sa.Integer, nullable=False),
+    sa.Column("request", sa.JSON, nullable=False),
+    sa.Column("answer", sa.JSON(none_as_null=True)),
+    sa.Column("host", sa.Text, nullable=False),
+    sa.Column("pid", sa.Integer, nullable=False),
+    sa.Column("process_started_at", Instant, nullable=False),
+    sa.Column("heartbeat_at", Instant, nullable=False),
+)
+
+desktops = sa.Table(
+    "desktops",
+    metadata,
+    sa.Column("pipeline", sa.Text, primary_key=True),
+    sa.Column("machine", sa.Text, primary_key=True),
+    sa.Column("account", sa.Text, primary_key=True),
+    sa.Column("team", sa.Text),
+    sa.Column("version", sa.Text, nullable=False),
+    sa.Column("queued_events", sa.BigInteger, nullable=False),
+    sa.Column("seen_at", Instant, nullable=False),
+)
+
+sent_alerts = sa.Table(
+    "sent_alerts",
+    metadata,
+    sa.Column("key", sa.Text, primary_key=True),
+    sa.Column("sent_at", Instant, nullable=False),
 )
 
 _revisions = sa.Table("alembic_version", sa.MetaData(), sa.Column("version_num", sa.String(32), primary_key=True))
@@ -115,6 +195,7 @@ class Catalog:
             sa.URL.create("sqlite", database=str(file)),
             connect_args={"timeout": _LOCK_WAIT_SECONDS, "isolation_level": None},
             hide_parameters=True,
+            max_overflow=-1,
         )
         sa.event.listen(self._engine, "connect", _configure_sqlite)
         with self.reading() as connection:
@@ -174,3 +255,4 @@ def _revision(connection: sa.Connection) -> str | None:
 def _configure_sqlite(connection: Any, _: object) -> None:
     connection.execute("pragma journal_mode = wal")
     connection.execute("pragma synchronous = full")
+    connection.execute("pragma secure_delete = on")

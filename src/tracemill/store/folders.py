@@ -30,6 +30,10 @@ class Folders:
     def inbox(self) -> Path:
         return self.root / "inbox"
 
+    @property
+    def exchange(self) -> Path:
+        return self.root / "exchange"
+
     def table(self, pipeline: str, table: str) -> DeltaFolder:
         return DeltaFolder(self.tables / pipeline / table)
 

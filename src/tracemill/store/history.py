@@ -31,6 +31,15 @@ class RunRecord:
     """Seconds by step."""
     rolled_back_at: datetime | None = None
 
+    @property
+    def cut_short(self) -> bool:
+        """By the end of its process, which says nothing of what another try would do."""
+        return self.error in (_ABANDONED, interruption(self.pipeline))
+
+
+def interruption(pipeline: str) -> str:
+    return f"{pipeline} was interrupted."
+
 
 def begin(connection: sa.Connection, record: RunRecord) -> None:
     connection.execute(runs.insert().values(asdict(record)))
@@ -58,9 +67,17 @@ def mark_rolled_back(connection: sa.Connection, run_id: str) -> None:
     connection.execute(runs.update().where(runs.c.run_id == run_id).values(rolled_back_at=now()))
 
 
-def latest(connection: sa.Connection, pipeline: str | None = None, limit: int | None = None) -> list[RunRecord]:
+def last_scheduled(connection: sa.Connection, pipeline: str) -> datetime | None:
+    """When the last scheduled run began, of those that got their chance."""
+    runs = latest(connection, pipeline, 10, trigger="schedule")
+    return next((run.started_at for run in runs if not run.cut_short), None)
+
+
+def latest(
+    connection: sa.Connection, pipeline: str | None = None, limit: int | None = None, **having: str
+) -> list[RunRecord]:
     """Newest first. A run whose process has died shows as failed even before the next run records that."""
-    query = runs.select().order_by(runs.c.started_at.desc()).limit(limit)
+    query = runs.select().filter_by(**having).order_by(runs.c.started_at.desc()).limit(limit)
     if pipeline is not None:
         query = query.where(runs.c.pipeline == pipeline)
     under_way = {holder.token for holder in holders(connection).values() if not holder.died}

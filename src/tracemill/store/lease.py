@@ -1,23 +1,22 @@
 """The right to change one pipeline's tables, held by one process at a time."""
 
-import os
 import secrets
-import socket
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass
-from datetime import UTC, datetime, timedelta
-from typing import Literal
+from dataclasses import asdict, dataclass, field
+from datetime import datetime, timedelta
+from typing import Any, Literal
 
-import psutil
 import sqlalchemy as sa
 
-from tracemill.errors import AlreadyRunningError, LeaseLostError, RunCancelledError, StoreError
+from tracemill.errors import AlreadyRunningError, LeaseLostError, RunCancelledError, StoreError, TimeLimitError
 from tracemill.store.catalog import Catalog, leases, now
+from tracemill.store.processes import Process
 
 STALE_AFTER = timedelta(seconds=30)
 HEARTBEAT_EVERY = timedelta(seconds=5)
+_PROGRESS_EVERY = timedelta(seconds=1)
 _WATCH_SECONDS = 0.25
 
 Purpose = Literal["run", "rollback", "clean"]
@@ -35,20 +34,12 @@ class Holder:
     acquired_at: datetime
     heartbeat_at: datetime
     cancel_requested: bool = False
+    progress: dict[str, Any] = field(default_factory=dict)
+    """The `step`, and within it a `table` with its `rows` so far and those `expected`."""
 
     @property
     def died(self) -> bool:
-        """Known only on the holder's own host."""
-        if self.host != socket.gethostname():
-            return False
-        try:
-            process = psutil.Process(self.pid)
-            pid_reused = abs(process.create_time() - self.process_started_at.timestamp()) > 5
-            return pid_reused or process.status() == psutil.STATUS_ZOMBIE
-        except psutil.NoSuchProcess:
-            return True
-        except psutil.AccessDenied:
-            return False
+        return Process(self.host, self.pid, self.process_started_at).died
 
     @property
     def replaceable(self) -> bool:
@@ -66,8 +57,11 @@ def request_cancel(connection: sa.Connection, token: str) -> None:
 class Lease:
     """Taken on entry, or refused at once. A thread keeps it alive and watches for a cancel or a takeover."""
 
-    def __init__(self, catalog: Catalog, pipeline: str, purpose: Purpose) -> None:
+    def __init__(self, catalog: Catalog, pipeline: str, purpose: Purpose, time_limit: timedelta | None = None) -> None:
         self.pipeline = pipeline
+        self.progress: dict[str, Any] = {}
+        """Replace it, and other processes see it within a second."""
+        self._time_limit = time_limit
         self.token = f"{now():%Y%m%dT%H%M%S%f}-{secrets.token_hex(3)}"
         self._catalog = catalog
         self._purpose: Purpose = purpose
@@ -84,11 +78,9 @@ class Lease:
         with self._catalog.writing() as connection:
             self._refuse_if_held(connection)
             connection.execute(leases.delete().where(leases.c.pipeline == self.pipeline))
-            started_at = datetime.fromtimestamp(psutil.Process().create_time(), UTC)
-            me = Holder(
-                self.pipeline, self.token, self._purpose, socket.gethostname(), os.getpid(), started_at, now(), now()
-            )
-            connection.execute(leases.insert().values(asdict(me)))
+            me = Process.current()
+            holder = Holder(self.pipeline, self.token, self._purpose, me.host, me.pid, me.started_at, now(), now())
+            connection.execute(leases.insert().values(asdict(holder)))
         self._watcher.start()
         return self
 
@@ -152,13 +144,17 @@ class Lease:
         return holder
 
     def _watch(self) -> None:
-        last_beat = now()
+        began = last_beat = now()
+        told = self.progress
         while not self._left.wait(_WATCH_SECONDS):
+            if self._time_limit and now() - began > self._time_limit:
+                seconds = self._time_limit.total_seconds()
+                self.stop(TimeLimitError(f"{self.pipeline} ran for over {seconds:g} s. Raise its `time_limit`."))
             try:
-                if now() - last_beat >= HEARTBEAT_EVERY:
-                    last_beat = now()
+                if now() - last_beat >= (HEARTBEAT_EVERY if told == self.progress else _PROGRESS_EVERY):
+                    last_beat, told = now(), self.progress
                     with self._catalog.writing() as connection:
-                        connection.execute(leases.update().where(self._row).values(heartbeat_at=now()))
+                        connection.execute(leases.update().where(self._row).values(heartbeat_at=now(), progress=told))
                 with self._catalog.reading() as connection:
                     self.refuse_if_cancelled(connection)
             except StoreError:

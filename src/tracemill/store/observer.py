@@ -6,6 +6,9 @@ from tracemill.store.history import RunRecord
 class Observer:
     """Override what you need. `progress` may be called from several threads."""
 
+    def started(self, record: RunRecord) -> None:
+        """The run holds its pipeline, and is on record."""
+
     def step(self, pipeline: str, step: str) -> None:
         """A step of the run protocol, or of the pipeline's own work, begins."""
 

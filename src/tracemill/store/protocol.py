@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 
-from tracemill.errors import LeaseLostError, RunCancelledError, StoreError, TracemillError
+from tracemill.errors import LeaseLostError, RunCancelledError, StoreError, TimeLimitError, TracemillError
 from tracemill.secrets import redact
 from tracemill.store import commits, history, publications
 from tracemill.store.catalog import Catalog, now
@@ -42,7 +42,7 @@ class Execution:
         self._options = options
         self._observer = observer
         self._scratch = folders.staging / lease.token
-        self._stopwatch = Stopwatch(lambda step: observer.step(lease.pipeline, step))
+        self._stopwatch = Stopwatch(self._announce)
         self._run: Run | None = None
         self._record = RunRecord(
             run_id=lease.token,
@@ -75,6 +75,7 @@ class Execution:
         inbox = Inbox(catalog, self._folders, lease.pipeline)
         with lease.fenced() as connection:
             history.begin(connection, self._record)
+        self._observer.started(self._record)
         with step("recover"):
             recover(catalog, self._folders, lease)
         with step("stage"):
@@ -100,6 +101,10 @@ class Execution:
             history.end(connection, record)
             lease.release(connection)
         return record
+
+    def _announce(self, step: str) -> None:
+        self._lease.progress = {"step": step}
+        self._observer.step(self._lease.pipeline, step)
 
     def _commit_tables(self, run: Run) -> dict[str, Pin]:
         last = run.published.publications.get(run.pipeline)
@@ -127,7 +132,7 @@ class Execution:
     def _reason(self, error: BaseException) -> BaseException:
         """Why the run really ended. A cancel or a takeover shows up as an interrupted query or a missing file."""
         for candidate in (error, self._lease.stop_reason):
-            if isinstance(candidate, KeyboardInterrupt):
+            if isinstance(candidate, KeyboardInterrupt | TimeLimitError):
                 return candidate
         try:
             with self._catalog.reading() as connection:
@@ -146,7 +151,7 @@ class Execution:
         """What fails here too is done by the next run's recovery."""
         self._drop_staging()  # First, because a full disk needs the room to record anything.
         if isinstance(reason, KeyboardInterrupt):
-            reason = RunCancelledError(f"{self._lease.pipeline} was interrupted.")
+            reason = RunCancelledError(history.interruption(self._lease.pipeline))
         message = str(reason) if isinstance(reason, TracemillError) else f"{type(reason).__name__}: {reason}"
         cancelled = isinstance(reason, RunCancelledError)
         record = replace(self._outcome(), status="cancelled" if cancelled else "failed", error=redact(message))

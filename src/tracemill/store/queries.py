@@ -14,6 +14,7 @@ from tracemill.errors import QueryError
 _READS_ONLY = "Give one query that only reads, such as SELECT, DESCRIBE, SUMMARIZE or SHOW ALL TABLES."
 # These take SQL as a string, out of the parser's sight.
 _RUNS_TEXT = ("query", "json_execute_serialized_sql")
+_MAKES_ROWS = ("range", "generate_series", "unnest", "repeat", "json_each", "json_tree")
 
 
 @cache
@@ -21,10 +22,18 @@ def _parser() -> duck.Connection:
     return duck.connect()
 
 
-def tables_read(query: str) -> set[tuple[str, str]] | None:
-    """The `pipeline.table` names in `query`, as written, or None if the parser cannot tell.
+def named_tables(query: str) -> set[tuple[str, str]] | None:
+    """None if it may need them all, as SHOW and information_schema do."""
+    named = tables_read(query)
+    listing = any(schema.lower() in ("information_schema", "pg_catalog") for schema, _ in named or ())
+    return named if named and not listing else None
 
-    Raises QueryError unless `query` is one statement that only reads.
+
+def tables_read(query: str, *, bare: bool = False, no_files: bool = False) -> set[tuple[str, str]] | None:
+    """The `pipeline.table` names in `query`, as written, or None if the parser cannot tell. With `bare`, also the
+    names that have no pipeline, such as those of views.
+
+    Raises QueryError unless `query` is one statement that only reads, and with `no_files` reads nothing but tables.
     """
     parser = _parser().cursor()
     try:
@@ -43,8 +52,18 @@ def tables_read(query: str) -> set[tuple[str, str]] | None:
         # A WITH clause can hold a COPY or a DELETE.
         if str(node.get("type")).endswith("_QUERY_NODE") or node.get("function_name") in _RUNS_TEXT:
             raise QueryError(_READS_ONLY)
+        if no_files and (opener := _file_opener(node)):
+            raise QueryError(f"{opener} could read a file. Read published tables, named pipeline.table")
     tables = (node for node in nodes if node.get("type") == "BASE_TABLE")
-    return {(table["schema_name"], table["table_name"]) for table in tables if table["schema_name"]}
+    return {(table["schema_name"], table["table_name"]) for table in tables if bare or table["schema_name"]}
+
+
+def _file_opener(node: dict[str, Any]) -> str | None:
+    if node.get("type") == "TABLE_FUNCTION" and (name := node["function"].get("function_name")) not in _MAKES_ROWS:
+        return f"{name}()"
+    if node.get("type") == "BASE_TABLE" and not node["schema_name"] and "." in node["table_name"]:
+        return repr(node["table_name"])
+    return None
 
 
 def _is_plain_pivot(query: str) -> bool:

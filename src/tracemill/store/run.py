@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import cached_property
 from pathlib import Path
 
@@ -27,6 +27,9 @@ class RunOptions:
     full: bool = False
     since: datetime | None = None
     trigger: str = "manual"
+    due_at: datetime | None = None
+    """Of a scheduled run, which is refused if another process has made it."""
+    time_limit: timedelta | None = None
 
 
 class Stopwatch:
@@ -131,10 +134,11 @@ class Run:
         self.raise_if_stopped()
         with self._lock:
             self.rows_read[table] += rows
-            self._observer.progress(self.pipeline, table, self.rows_read[table], expected)
+            self.report(table, self.rows_read[table], expected)
 
     def report(self, table: str, rows: int, expected: int | None = None) -> None:
-        """Progress in work other than reading."""
+        """Progress in any work."""
+        self._lease.progress = self._lease.progress | {"table": table, "rows": rows, "expected": expected}
         self._observer.progress(self.pipeline, table, rows, expected)
 
     def warn(self, message: str, *, keep: bool = True) -> None:

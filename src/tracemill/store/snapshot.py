@@ -1,22 +1,26 @@
 """Everything that was published at one instant, and SQL over it."""
 
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 
 import duckdb
 import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
 import sqlalchemy as sa
 
 from tracemill import duck
 from tracemill.errors import QueryError, StoreError, VersionExpiredError, suggestion
 from tracemill.store import history, parquet
+from tracemill.store.catalog import audit
 from tracemill.store.delta import TableVersion
 from tracemill.store.folders import Folders
 from tracemill.store.lease import holders
 from tracemill.store.publications import Pin, Publication
+from tracemill.store.queries import named_tables
 from tracemill.store.signals import interrupting_on_ctrl_c
 from tracemill.store.types import INSTANT
 
@@ -42,12 +46,20 @@ _LOCKS = pa.schema(
         ("cancel_requested", pa.bool_()),
     ]
 )
+_AUDIT = pa.schema(
+    [("recorded_at", INSTANT), *((column, pa.string()) for column in ("account", "action", "pipeline", "detail"))]
+)
 
 
 def meta_tables(connection: sa.Connection) -> dict[str, pa.Table]:
     runs = [asdict(record) for record in reversed(history.latest(connection))]
     locks = [{**asdict(holder), "run_id": holder.token} for holder in holders(connection).values() if not holder.died]
-    return {"runs": pa.Table.from_pylist(runs, _RUNS), "locks": pa.Table.from_pylist(locks, _LOCKS)}
+    entries = [dict(entry) for entry in connection.execute(audit.select().order_by(audit.c.id)).mappings()]
+    return {
+        "runs": pa.Table.from_pylist(runs, _RUNS),
+        "locks": pa.Table.from_pylist(locks, _LOCKS),
+        "audit": pa.Table.from_pylist(entries, _AUDIT),
+    }
 
 
 class Snapshot:
@@ -70,6 +82,32 @@ class Snapshot:
     @property
     def names(self) -> list[TableName]:
         return [*self.pins, *(("meta", table) for table in self._meta)]
+
+    def without(self, pipelines: Collection[str]) -> "Snapshot":
+        """Also without their runs, whose errors may quote a row, and without the audit."""
+        hidden = pa.array(pipelines, pa.string())
+        meta = {
+            name: table.filter(pc.invert(pc.is_in(table["pipeline"], hidden)))
+            for name, table in self._meta.items()
+            if name != "audit"
+        }
+        shown = {name: one for name, one in self.publications.items() if name not in pipelines}
+        return Snapshot(self._folders, shown, meta, self._memory_limit)
+
+    def built_from(self, pipelines: set[str]) -> set[str]:
+        """The event logs that hold their data, directly or through others, whatever the settings say now."""
+        reads = {
+            log: {table.partition(".")[0] for table in publication.state.get("inputs", ())}
+            for log, publication in self.publications.items()
+        }
+        found = set(pipelines)
+        while more := {log for log, read in reads.items() if read & set(map(str.lower, found))} - found:
+            found |= more
+        return found - pipelines
+
+    def read_by(self, query: str) -> list[TableName]:
+        named = named_tables(query)
+        return self.names if named is None else [self.find(*name) for name in named]
 
     def has_run(self, pipelines: Iterable[str]) -> bool:
         return set(map(str.lower, pipelines)) <= set(map(str.lower, self.publications))
@@ -115,14 +153,29 @@ class Snapshot:
     def expose(self, db: duck.Connection, names: Iterable[TableName]) -> None:
         """Makes views, named `pipeline.table`. Each costs a read of its Delta log, so name only those needed."""
         for name in names:
-            pipeline, table = name
             if name in self.pins:
-                rows = self.scan(name)
+                db.execute(_view(name, self.scan(name)))
             else:
-                db.register(f"_meta_{table}", self._meta[table])
-                rows = duck.name(f"_meta_{table}")
-            db.execute(f"create schema if not exists {duck.name(pipeline)}")
-            db.execute(f"create or replace view {duck.name(*name)} as select * from {rows}")
+                db.register(f"_meta_{name[1]}", self._meta[name[1]])
+                db.execute(_view(name, duck.name(f"_meta_{name[1]}")))
+
+    def views(self, names: Iterable[TableName], scratch: Path) -> tuple[list[str], list[str]]:
+        """Like `expose`, for another process: the statements, and the files that they read."""
+        statements, files = [], []
+        for name in names:
+            if name in self.pins:
+                statements.append(_view(name, self.scan(name)))
+                files += [file.path for file in self.version(name).files]
+            else:
+                files.append(scratch / f"{name[1]}.parquet")
+                pq.write_table(self._meta[name[1]], files[-1])
+                statements.append(_view(name, f"read_parquet({duck.text(files[-1])})"))
+        return statements, sorted(parquet.spellings(*files))
+
+
+def _view(name: TableName, rows: str) -> str:
+    schema = f"create schema if not exists {duck.name(name[0])}"
+    return f"{schema}; create or replace view {duck.name(*name)} as select * from {rows}"
 
 
 @contextmanager

@@ -5,11 +5,13 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 
-from tracemill.errors import StoreError, TracemillError
+from tracemill.errors import AlreadyRunningError, StoreError, TracemillError
 from tracemill.store import commits, history, publications
 from tracemill.store.catalog import Catalog
+from tracemill.store.exchange import Exchange
 from tracemill.store.folders import Folders
 from tracemill.store.history import RunRecord
 from tracemill.store.inbox import Inbox
@@ -17,6 +19,7 @@ from tracemill.store.lease import STALE_AFTER, Holder, Lease, Purpose, holders, 
 from tracemill.store.observer import Observer
 from tracemill.store.protocol import Execution, recover
 from tracemill.store.publications import Publication
+from tracemill.store.queries import named_tables
 from tracemill.store.run import Run, RunOptions
 from tracemill.store.snapshot import Snapshot, explaining_query_errors, meta_tables
 from tracemill.store.staging import StagedTable
@@ -40,6 +43,7 @@ class Store:
         except OSError as error:
             raise StoreError(f"The data folder {root} could not be made: {error.strerror}.") from error
         self.catalog = Catalog(root / "catalog.db")
+        self.exchange = Exchange(self.catalog, self.folders)
         self._memory_limit = memory_limit
 
     def close(self) -> None:
@@ -47,13 +51,20 @@ class Store:
 
     def run(self, pipeline: str, work: Callable[[Run], None], options: RunOptions, observer: Observer) -> RunRecord:
         """Publishes all that `work` stages, or raises and publishes nothing."""
-        with Lease(self.catalog, pipeline, "run") as lease:
+        with Lease(self.catalog, pipeline, "run", options.time_limit) as lease:
+            if options.due_at and (last := self.last_scheduled(pipeline)) and last >= options.due_at:
+                raise AlreadyRunningError(f"Another process has made this scheduled run of {pipeline}.")
             return Execution(self.catalog, self.folders, lease, options, observer).perform(work, self.snapshot)
 
     def snapshot(self, *, with_meta: bool = False) -> Snapshot:
         with self.catalog.reading() as connection:
             meta = meta_tables(connection) if with_meta else {}
             return Snapshot(self.folders, publications.current(connection), meta, self._memory_limit)
+
+    def snapshot_for(self, query: str) -> Snapshot:
+        """The tables of `meta` grow with every run, so they are read only where `query` may need them."""
+        named = named_tables(query)
+        return self.snapshot(with_meta=named is None or any(schema.lower() == "meta" for schema, _ in named))
 
     def snapshot_of(self, pipeline: str, run_id: str) -> Snapshot:
         """One run's tables, or none if it is no longer kept."""
@@ -67,9 +78,13 @@ class Store:
     def inbox(self, pipeline: str) -> Inbox:
         return Inbox(self.catalog, self.folders, pipeline)
 
-    def runs(self, pipeline: str | None = None, limit: int | None = None) -> list[RunRecord]:
+    def runs(self, pipeline: str | None = None, limit: int | None = None, **having: str) -> list[RunRecord]:
         with self.catalog.reading() as connection:
-            return history.latest(connection, pipeline, limit)
+            return history.latest(connection, pipeline, limit, **having)
+
+    def last_scheduled(self, pipeline: str) -> datetime | None:
+        with self.catalog.reading() as connection:
+            return history.last_scheduled(connection, pipeline)
 
     def holder(self, pipeline: str) -> Holder | None:
         with self.catalog.reading() as connection:

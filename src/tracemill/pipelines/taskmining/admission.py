@@ -28,6 +28,7 @@ _MAX_DURATION_SECONDS = 7 * 86400
 # With a decimal comma, unless it could separate thousands.
 _SECONDS = r"""coalesce(try_cast(Duration as double), case when not
     regexp_full_match(Duration, '[1-9]\d{0,2},\d{3}') then try_cast(replace(Duration, ',', '.') as double) end)"""
+_ISO_TIME = r"^\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)?$"
 _DEFAULT_USER = "_default_user"
 # A recorder fills these in itself, or they are worked out again.
 _IGNORED = (FILE_COLUMN, ROW_COLUMN, PROBLEM_COLUMN, _DEFAULT_USER, "snippetid", "clipboardcontentid")
@@ -48,11 +49,22 @@ class Admission:
         self._pipeline = pipeline
         self._zone, self._date_order = pipeline.time_spelling("", around)
         self._key = around.pseudonym_key()
-        self._tombstones = around.tombstones(name).all()
+        self._graveyard = around.tombstones(name)
+        self.recall_tombstones()
         self._db = duck.connect()  # With no folder to spill to.
 
     def close(self) -> None:
         self._db.close()
+
+    def recall_tombstones(self) -> None:
+        self._tombstones = self._graveyard.all()
+
+    def has_plain_times(self, chunk: pa.Table) -> bool:
+        """Other spellings are worked out from all the rows, so those must not be mixed with a stranger's."""
+        name = self._mapping(chunk).get("TimestampUTC")
+        if name is None or chunk[name].type != pa.string():
+            return name is not None and pa.types.is_temporal(chunk[name].type)
+        return bool(pc.all(pc.match_substring_regex(chunk[name], _ISO_TIME)).as_py())
 
     def admit(self, chunk: pa.Table, origin: str) -> pa.Table:
         """The rows of `chunk`, which has `_row`, that privacy lets through, made private.

@@ -18,6 +18,7 @@ from tracemill.pipelines.taskmining.columns import RAW
 from tracemill.pipelines.taskmining.privacy import mask_sensitive, without_buried
 from tracemill.pipelines.taskmining.settings import TaskMining
 from tracemill.pipelines.taskmining.tables import SET_ASIDE_SCHEMA
+from tracemill.pipelines.taskmining.uploads import UPLOAD
 from tracemill.sources.protocol import FileFormat, FileSource, Selection, Source, SourceFile
 from tracemill.sources.pseudonyms import pseudonym
 from tracemill.store.run import Run
@@ -30,6 +31,7 @@ REREAD = "__reread"
 
 _UPLOAD_ROWS_A_FILE = 100_000
 _INTAKE_SETTINGS = {"columns", "defaults", "encoding", "delimiter", "header_line", "sheet", "privacy"}
+_VIEWING = {"privacy": {"min_group", "per_person"}}
 
 
 def recordings(source: Source, pipeline: TaskMining) -> list[SourceFile]:
@@ -64,7 +66,7 @@ class Arrivals:
 
     def _read_files(self, source: Source) -> None:
         pipeline, run = self._pipeline, self._run
-        shaping = pipeline.model_dump(mode="json", include=_INTAKE_SETTINGS, exclude_defaults=True)
+        shaping = pipeline.model_dump(mode="json", include=_INTAKE_SETTINGS, exclude=_VIEWING, exclude_defaults=True)
         settings = fingerprint(shaping, pipeline.time_spelling("", self._around))
         reread = run.state.get("intake", settings) != settings
         key = self._around.pseudonym_key()
@@ -115,14 +117,15 @@ class Arrivals:
 
     def _uploads(self) -> Iterator[list[pa.Table]]:
         """Many small ones together."""
-        group, size = [], 0
-        for parcel, file in enumerate(self._run.take_uploads(), len(self._origins) + 1):
+        group, size, parcel = [], 0, len(self._origins) + 1
+        for file in self._run.take_uploads():
             try:
                 rows = pq.ParquetFile(file).read()
             except (pa.ArrowException, OSError) as error:
                 self._problems.append(_file_problem(f"upload {file.name}", None, error))
                 continue
-            group.append(rows.append_column(PARCEL, pa.repeat(parcel, len(rows))))
+            group.append(rows.drop_columns(UPLOAD).append_column(PARCEL, pc.add(rows[UPLOAD], parcel)))
+            parcel += pc.max(rows[UPLOAD]).as_py() + 1
             if (size := size + len(rows)) >= _UPLOAD_ROWS_A_FILE:
                 yield group
                 group, size = [], 0

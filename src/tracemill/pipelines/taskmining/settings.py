@@ -1,5 +1,6 @@
 """`type: taskmining`."""
 
+import json
 from datetime import timedelta
 from typing import Annotated, Literal, Self
 
@@ -27,6 +28,8 @@ class Privacy(Settings):
     deny: Condition | None = None
     redact: tuple[Redaction, ...] = ()
     retain_days: int | None = Field(default=None, ge=1, le=100_000)
+    min_group: int = Field(default=5, ge=1)
+    per_person: bool = False
 
     @model_validator(mode="after")
     def _comes_before_labels(self) -> Self:
@@ -35,8 +38,18 @@ class Privacy(Settings):
                 raise Misplaced((key,), f"privacy applies before {min(labels)} is set. Test ProcessName or URL")
         return self
 
+    def for_audit(self) -> dict[str, str]:
+        """Rules may name people, so only their fingerprints are kept."""
+        written = self.model_dump(mode="json")
+        return {
+            key: f"rules {fingerprint(value)}" if value and isinstance(value, dict | list) else json.dumps(value)
+            for key, value in written.items()
+        }
+
 
 class TaskMining(Rules, Pipeline):
+    takes_uploads = True
+
     type: Literal["taskmining"]
     source: str | None = None
     origin: str = Field("**/*", alias="from")
@@ -69,6 +82,9 @@ class TaskMining(Rules, Pipeline):
     def fit_source(self, has_files: bool) -> None:
         if not has_files:
             raise Misplaced(("source",), "desktop events come from files or uploads, not from a database")
+
+    def fit_agent(self) -> None:
+        raise Misplaced(("source",), "an agent would upload desktop events unmasked. Use `tracemill send` there")
 
     def time_spelling(self, table: str, around: Surroundings) -> tuple[str, DateOrder | None]:
         zone, date_order = super().time_spelling(table, around)

@@ -1,20 +1,29 @@
 """Takes events into the inbox."""
 
-from collections.abc import Iterable, Mapping
-from contextlib import closing
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from tracemill.pipelines.protocol import Surroundings
-from tracemill.pipelines.taskmining.admission import PROBLEM, Admission
-from tracemill.pipelines.taskmining.settings import TaskMining
+from tracemill.errors import DataError
+from tracemill.pipelines.taskmining.admission import PROBLEM, ROW, Admission
 from tracemill.sources.files import arrow_tables, record_tables
 from tracemill.sources.protocol import ROW_COLUMN
 from tracemill.store.inbox import Inbox
 
 Events: TypeAlias = pa.Table | pa.RecordBatch | Mapping[str, object] | Iterable[Mapping[str, object]]
+Upload: TypeAlias = Sequence[pa.Table]
+"""As from a lenient read."""
+
+UPLOAD = "__upload"
+"""Numbers the uploads that share an inbox file."""
+
+_ORIGIN = "an upload"
+# While they are admitted together, a row's number holds its upload's too.
+_ROW_BITS = 32
 
 
 @dataclass(frozen=True)
@@ -26,21 +35,52 @@ class Receipt:
     """By `allow`, `deny`, `retain_days` or `forget`. Nothing of them was stored."""
 
 
-def upload(events: Events, name: str, pipeline: TaskMining, around: Surroundings, inbox: Inbox) -> Receipt:
-    offered, parts = 0, []
-    with closing(Admission(name, pipeline, around)) as admission:
-        for chunk in _chunks(events):
-            numbered = chunk.append_column(ROW_COLUMN, pa.arange(offered + 1, offered + len(chunk) + 1))
-            offered += len(chunk)
-            if len(chunk):
-                parts.append(admission.admit(numbered, "an upload"))
-    admitted, accepted = sum(map(len, parts)), sum(part[PROBLEM].null_count for part in parts)
-    if admitted:
-        inbox.add(pa.concat_tables(parts, promote_options="default"))
-    return Receipt(accepted, admitted - accepted, offered - admitted)
-
-
-def _chunks(events: Events) -> Iterable[pa.Table]:
+def as_upload(events: Events) -> Upload:
     if isinstance(events, pa.Table | pa.RecordBatch):
-        return arrow_tables(pa.table(events), "an upload")
-    return record_tables([events] if isinstance(events, Mapping) else events)
+        return list(arrow_tables(pa.table(events), _ORIGIN))
+    return list(record_tables([events] if isinstance(events, Mapping) else events))
+
+
+def store_uploads(uploads: Sequence[Upload], admission: Admission, inbox: Inbox) -> list[Receipt | DataError]:
+    """Many at once, because admitting and syncing cost much the same for one as for a hundred."""
+    admission.recall_tombstones()
+    parts, refused = [], dict[int, DataError]()
+    for chunks in _alike(uploads, admission):
+        try:
+            parts.append(admission.admit(pa.concat_tables(chunk for _, chunk in chunks), _ORIGIN))
+        except DataError as error:
+            refused |= {number: error for number, _ in chunks}
+    admitted, accepted = Counter[int](), Counter[int]()
+    if parts:
+        rows = _by_upload(pa.concat_tables(parts, promote_options="default"), refused)
+        for counts in rows.group_by(UPLOAD).aggregate([([], "count_all"), (PROBLEM, "count")]).to_pylist():
+            admitted[counts[UPLOAD]] = counts["count_all"]
+            accepted[counts[UPLOAD]] = counts["count_all"] - counts[f"{PROBLEM}_count"]
+        if len(rows):
+            inbox.add(rows)
+    return [
+        refused.get(n) or Receipt(accepted[n], admitted[n] - accepted[n], sum(map(len, upload)) - admitted[n])
+        for n, upload in enumerate(uploads)
+    ]
+
+
+def _alike(uploads: Sequence[Upload], admission: Admission) -> Iterator[list[tuple[int, pa.Table]]]:
+    """Groups of numbered chunks that can be admitted together, with the result that each would have alone."""
+    groups = defaultdict[pa.Schema, list[tuple[int, pa.Table]]](list)
+    for number, upload in enumerate(uploads):
+        first = (number << _ROW_BITS) + 1
+        for chunk in filter(len, upload):
+            numbered = chunk.append_column(ROW_COLUMN, pa.arange(first, first + len(chunk)))
+            first += len(chunk)
+            if admission.has_plain_times(chunk):
+                groups[chunk.schema].append((number, numbered))
+            else:
+                yield [(number, numbered)]
+    yield from groups.values()
+
+
+def _by_upload(rows: pa.Table, without: Iterable[int]) -> pa.Table:
+    numbers = pc.shift_right(rows[ROW], _ROW_BITS)
+    own_rows = pc.bit_wise_and(rows[ROW], (1 << _ROW_BITS) - 1)
+    rows = rows.drop_columns(ROW).append_column(ROW, own_rows).append_column(UPLOAD, numbers)
+    return rows.filter(pc.invert(pc.is_in(numbers, pa.array(without, pa.int64()))))

@@ -27,6 +27,7 @@ def load(settings: Workload, run: Run, around: Surroundings) -> None:
     )
     scheduler: Scheduler = schedulers.adapter(settings.system).Scheduler(settings.scheduler_settings(), reading)
     with run.step("read"), around.open_source(settings.source, run) as source:
+        settings.fit_opened(source)
         scheduler.read(source)
     with run.step("transform"):
         merging.merge(run, tables, scheduler.transform())

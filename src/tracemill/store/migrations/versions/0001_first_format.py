@@ -1,4 +1,4 @@
-"""Runs, leases, publications, uploads, tombstones and facts."""
+"""The first stored format."""
 
 from typing import Any
 
@@ -29,6 +29,7 @@ def upgrade() -> None:
         *_required(sa.Integer(), "pid"),
         *_required(sa.DateTime(), "process_started_at", "acquired_at", "heartbeat_at"),
         *_required(sa.Boolean(), "cancel_requested"),
+        *_required(sa.JSON(), "progress"),
     )
     op.create_table(
         "publications",
@@ -42,7 +43,53 @@ def upgrade() -> None:
     )
     op.create_table("consumed_uploads", *_key("pipeline", "file"), *_required(sa.Text(), "run_id"))
     op.create_table("tombstones", *_key("pipeline", "hash"))
-    op.create_table("facts", *_key("name"), *_required(sa.Text(), "value"))
+    op.create_table("facts", *_key("name"), *_required(sa.JSON(), "value"))
+    op.create_table(
+        "accounts",
+        *_key("id"),
+        *_required(sa.Text(), "kind", "name", "role", "secret_hash"),
+        *_required(sa.DateTime(), "created_at"),
+    )
+    op.create_table(
+        "tokens",
+        *_key("hash"),
+        *_required(sa.Text(), "account_id", "purpose"),
+        sa.Column("expires_at", sa.DateTime, nullable=False, index=True),
+    )
+    op.create_table(
+        "audit",
+        sa.Column("id", sa.Integer, primary_key=True),
+        *_required(sa.DateTime(), "recorded_at"),
+        *_required(sa.Text(), "action", "pipeline", "detail"),
+        sa.Column("account", sa.Text),
+    )
+    op.create_table(
+        "agents",
+        *_key("name"),
+        *_required(sa.Text(), "instance", "host", "version"),
+        *_required(sa.DateTime(), "started_at", "seen_at"),
+        *_required(sa.JSON(), "sources"),
+        *_required(sa.Float(), "poll_seconds"),
+    )
+    op.create_table(
+        "jobs",
+        *_key("id"),
+        *_required(sa.Text(), "agent", "source", "host"),
+        *_required(sa.Integer(), "call", "pid"),
+        *_required(sa.DateTime(), "process_started_at", "heartbeat_at"),
+        *_required(sa.JSON(), "request"),
+        sa.Column("instance", sa.Text),
+        sa.Column("answer", sa.JSON),
+    )
+    op.create_table(
+        "desktops",
+        *_key("pipeline", "machine", "account"),
+        *_required(sa.Text(), "version"),
+        *_required(sa.BigInteger(), "queued_events"),
+        *_required(sa.DateTime(), "seen_at"),
+        sa.Column("team", sa.Text),
+    )
+    op.create_table("sent_alerts", *_key("key"), *_required(sa.DateTime(), "sent_at"))
 
 
 def _key(*names: str) -> list[sa.Column[str]]:

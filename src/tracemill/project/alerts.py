@@ -1,0 +1,119 @@
+"""What needs someone's attention right now. An alert's key stays the same for as long as its cause lasts."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Literal
+from zoneinfo import ZoneInfo
+
+from tracemill import duck
+from tracemill.errors import TracemillError
+from tracemill.pipelines.protocol import Pipeline
+from tracemill.pipelines.schedule import Cron
+from tracemill.project.notify import Notify
+from tracemill.project.settings import ProjectSettings
+from tracemill.store import sent_alerts
+from tracemill.store.catalog import Catalog, now
+from tracemill.store.snapshot import Snapshot
+from tracemill.store.store import Store
+
+# A first load brings a history full of deadlines, and a first `notify` finds old failures. Neither is news.
+_NEWS_FOR = timedelta(days=1)
+
+
+@dataclass(frozen=True)
+class Alert:
+    kind: Literal["run failed", "stale data", "agent offline", "deadline at risk", "deadline missed"]
+    subject: str
+    """A pipeline or an agent."""
+    occasion: str
+    text: str
+
+    @property
+    def key(self) -> str:
+        return f"{self.kind}/{self.subject}/{self.occasion}"
+
+
+def current_alerts(settings: ProjectSettings, store: Store) -> list[Alert]:
+    published, zone = store.snapshot(), ZoneInfo(settings.timezone)
+    personal = settings.personal(published)
+    found = list(_offline_agents(settings, store, zone))
+    for name, pipeline in settings.pipelines.items():
+        found += _failed_runs(name, store, quote=name not in personal)
+        if (last := published.publications.get(name)) and is_stale(pipeline, last.published_at, settings.timezone):
+            text = f"{name} is stale: it was last published at {_local(last.published_at, zone)}."
+            found.append(Alert("stale data", name, last.run_id, text))
+        if pipeline.type == "workload" and pipeline.deadlines and last:
+            found += _deadlines(name, published, zone)
+    return found
+
+
+def send_alerts(room: str, notify: Notify, alerts: list[Alert], catalog: Catalog) -> None:
+    """A channel that fails does not hold up the other. The first failure is raised at the end."""
+    failures = []
+    for name, channel in notify.channels.items():
+        waiting = {f"{name}/{alert.key}": alert for alert in alerts}
+        sent = sent_alerts.already_sent(catalog, list(waiting))
+        try:
+            for key in [key for key in waiting if key not in sent]:
+                with sent_alerts.sending(catalog, key) as mine:
+                    if mine:
+                        channel.send(room, waiting[key])
+        except TracemillError as error:
+            failures.append(error)
+    if failures:
+        raise failures[0]
+
+
+def is_stale(pipeline: Pipeline, published_at: datetime, zone: str) -> bool:
+    """Without `stale_after`, once a scheduled run has come and gone with no result, and the next one is due."""
+    if pipeline.stale_after:
+        return now() - published_at > pipeline.stale_after
+    if pipeline.derived or not isinstance(pipeline.schedule, Cron):
+        return False
+    first = pipeline.schedule.next_after(published_at, zone)
+    second = first and pipeline.schedule.next_after(first, zone)
+    return second is not None and second < now()
+
+
+def _failed_runs(name: str, store: Store, *, quote: bool) -> Iterator[Alert]:
+    """Uploads are tried again every minute, so their failures count as one until a run succeeds."""
+    runs = [run for run in store.runs(name, 100) if now() - (run.ended_at or run.started_at) < _NEWS_FOR]
+    streak, told = "", set()
+    for run in reversed(runs):
+        if run.status == "succeeded":
+            streak = run.run_id
+        occasion = f"uploads since {streak}" if run.trigger == "upload" else run.run_id
+        if run.status == "failed" and occasion not in told:
+            told.add(occasion)
+            reason = run.error if quote else "`tracemill status` tells why."
+            yield Alert("run failed", name, occasion, f"A run of {name} failed, and published nothing. {reason}")
+
+
+def _offline_agents(settings: ProjectSettings, store: Store, zone: ZoneInfo) -> Iterator[Alert]:
+    for name, agent in store.exchange.agents().items():
+        if agent and not agent.online and agent.silent_for > settings.agent_wait:
+            text = f"The agent {name} is offline. It was last seen at {_local(agent.seen_at, zone)}."
+            yield Alert("agent offline", name, agent.seen_at.isoformat(), text)
+
+
+def _deadlines(name: str, published: Snapshot, zone: ZoneInfo) -> Iterator[Alert]:
+    with published.reading() as db:
+        late = duck.rows(
+            db,
+            f"select distinct workflow, workflow_run, due_at, expected_end, state "
+            f"from {published.scan((name, 'deadlines'))} where state in ('at risk', 'missed') "
+            f"and due_at > {duck.text((now() - _NEWS_FOR).isoformat())}::timestamptz order by due_at",
+        )
+    for row in late:
+        # Not the run's id, which changes when a planned run begins.
+        occasion, due = f"{row['workflow']} {row['due_at'].isoformat()}", _local(row["due_at"], zone)
+        if row["state"] == "missed":
+            yield Alert("deadline missed", name, occasion, f"{row['workflow']} missed its deadline of {due}.")
+        else:
+            end = f" It is expected to end at {_local(row['expected_end'], zone)}." if row["expected_end"] else ""
+            yield Alert("deadline at risk", name, occasion, f"{row['workflow']} may miss its deadline of {due}.{end}")
+
+
+def _local(moment: datetime, zone: ZoneInfo) -> str:
+    return f"{moment.astimezone(zone):%Y-%m-%d %H:%M %Z}"

@@ -1,0 +1,90 @@
+"""The `notify` section, and the sending of an alert."""
+
+from typing import TYPE_CHECKING, Annotated, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from tracemill.errors import NotificationError
+from tracemill.secrets import expand, protect, redact
+from tracemill.settings import Names, Settings
+
+if TYPE_CHECKING:
+    from tracemill.project.alerts import Alert
+
+_TIMEOUT_SECONDS = 15
+_IMPLICIT_TLS_PORT = 465
+
+
+class Email(Settings):
+    to: Annotated[Names, Field(min_length=1)]
+    sender: str = Field("tracemill@localhost", alias="from")
+    host: str = "localhost"
+    port: int = Field(25, ge=1, le=65535)
+    tls: bool | None = None
+    """Default: whenever there is a password to protect."""
+    user: str | None = None
+    password: str = Field("", repr=False)
+
+    def send(self, room: str, alert: "Alert") -> None:
+        import smtplib
+        import ssl
+        from email.message import EmailMessage
+        from email.utils import formatdate
+
+        message = EmailMessage()
+        message["Subject"] = " ".join(f"[{room}] {alert.kind}: {alert.subject}".split())
+        message["From"], message["To"], message["Date"] = self.sender, ", ".join(self.to), formatdate()
+        message.set_content(alert.text)
+        implicit, context = self.port == _IMPLICIT_TLS_PORT, ssl.create_default_context()
+        try:
+            with (
+                smtplib.SMTP_SSL(self.host, self.port, timeout=_TIMEOUT_SECONDS, context=context)
+                if implicit
+                else smtplib.SMTP(self.host, self.port, timeout=_TIMEOUT_SECONDS)
+            ) as server:
+                if not implicit and (bool(self.user) if self.tls is None else self.tls):
+                    server.starttls(context=context)
+                if self.user:
+                    server.login(expand(self.user), protect(expand(self.password)))
+                server.send_message(message)
+        except OSError as error:
+            raise NotificationError(f"The mail server {self.host} took no alert: {redact(str(error))}") from None
+
+
+class Webhook:
+    """Its address is often its only secret, so no message quotes it."""
+
+    def __init__(self, url: str) -> None:
+        self._url = url
+
+    def send(self, room: str, alert: "Alert") -> None:
+        import httpx
+
+        body = {"text": f"[{room}] {alert.text}", "room": room, "kind": alert.kind, "subject": alert.subject}
+        try:
+            reply = httpx.post(protect(expand(self._url)), json=body, timeout=_TIMEOUT_SECONDS)
+        except (httpx.HTTPError, httpx.InvalidURL) as error:
+            raise NotificationError(f"The webhook took no alert: {redact(str(error))}") from None
+        if not reply.is_success:
+            raise NotificationError(f"The webhook took no alert: it answered HTTP {reply.status_code}.")
+
+
+class Notify(Settings):
+    webhook: str | None = Field(None, repr=False)
+    email: Email | None = None
+
+    @field_validator("email", mode="before")
+    @classmethod
+    def _bare_addresses(cls, email: object) -> object:
+        return {"to": email} if isinstance(email, str | list) else email
+
+    @model_validator(mode="after")
+    def _goes_somewhere(self) -> Self:
+        if not self.channels:
+            raise ValueError("give `webhook`, `email` or both")
+        return self
+
+    @property
+    def channels(self) -> dict[str, Webhook | Email]:
+        found = {"webhook": Webhook(self.webhook) if self.webhook else None, "email": self.email}
+        return {name: channel for name, channel in found.items() if channel}

@@ -1,0 +1,175 @@
+"""Turns each call of the source protocol into a call of an agent's job, and waits for what comes back."""
+
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from tracemill.errors import (
+    RunCancelledError,
+    SettingsError,
+    SourceError,
+    SourceUnavailableError,
+    StoreError,
+    from_plain,
+    suggestion,
+)
+from tracemill.sources.protocol import Selection, Sink, Source, SourceFile, TableLayout, TableSummary
+from tracemill.sources.remote import wire
+from tracemill.store.exchange import Agent, Exchange, Job, Message
+from tracemill.store.lease import HEARTBEAT_EVERY
+
+_LOOK_EVERY_SECONDS = 0.02
+
+
+def open_remote(
+    exchange: Exchange, agent: str, source: str, patience: timedelta, raise_if_stopped: Callable[[], None]
+) -> Source:
+    """Waits for the agent, since only it knows whether the source has tables or files."""
+    deadline = time.monotonic() + patience.total_seconds()
+    while not ((found := _agent(exchange, agent)) and found.online):
+        raise_if_stopped()
+        if time.monotonic() > deadline:
+            raise _offline(agent, found, patience)
+        time.sleep(0.1)
+    if source not in found.sources:
+        raise SettingsError(f"The agent {agent} has no source {source!r}. {suggestion(source, found.sources)}")
+    kind = RemoteFiles if found.sources[source] == "files" else Remote
+    return kind(exchange, agent, source, patience)
+
+
+class Remote:
+    def __init__(self, exchange: Exchange, agent: str, source: str, patience: timedelta) -> None:
+        self._exchange = exchange
+        self._agent = agent
+        self._source = source
+        self._patience = patience
+        self._job: str | None = None
+        self._calls = 0
+        self._turn = threading.RLock()
+        self._interrupted = threading.Event()
+        self._closed = threading.Event()
+
+    def tables(self, pattern: str = "*") -> list[TableSummary]:
+        return list(self._call("tables", pattern))
+
+    def describe(self, table: str) -> TableLayout:
+        layout: TableLayout = self._call("describe", table)
+        return layout
+
+    def read(self, selection: Selection, sink: Sink) -> None:
+        self._call("read", selection, sink)
+
+    def interrupt(self) -> None:
+        self._interrupted.set()
+
+    def close(self) -> None:
+        with self._turn:
+            self._closed.set()
+            if self._job:
+                with suppress(StoreError):  # The server then closes it, for want of a heartbeat.
+                    self._exchange.close(self._job)
+            self._job = None
+
+    def _call(self, method: str, argument: object, sink: Sink | None = None) -> Any:
+        with self._turn:
+            try:
+                answer = self._await_answer(self._ask({"method": method, "argument": wire.encode(argument)}), sink)
+            except BaseException:
+                self.close()
+                raise
+            finally:
+                self._interrupted.clear()
+        if sink:
+            for warning in answer.get("warnings", ()):
+                sink.warn(warning)
+        if answer.get("error"):
+            raise from_plain(answer["error"])
+        if fingerprint := answer.get("key_fingerprint"):
+            self._exchange.confirm_key(self._agent, fingerprint)
+        return wire.decode(answer.get("result"))
+
+    def _ask(self, request: Message) -> str:
+        if self._job is None:
+            self._job, self._calls = self._exchange.open(self._agent, self._source, request), 1
+            self._closed = threading.Event()
+            threading.Thread(target=self._keep_alive, args=(self._job, self._closed), daemon=True).start()
+        else:
+            self._calls += 1
+            self._exchange.ask(self._job, self._calls, request)
+        return self._job
+
+    def _keep_alive(self, job_id: str, closed: threading.Event) -> None:
+        while not closed.wait(HEARTBEAT_EVERY.total_seconds()):
+            with suppress(StoreError):
+                self._exchange.keep_alive(job_id)
+
+    def _await_answer(self, job_id: str, sink: Sink | None) -> Message:
+        taken, asked_at = 0, time.monotonic()
+        while True:
+            # The answer is sent last, so it is read first.
+            job = self._exchange.job(job_id)
+            while sink and (block := self._exchange.block(job_id, self._calls, taken)).exists():
+                self._stop_if_interrupted()
+                self._deliver(block, sink)
+                taken += 1
+            if job is None:
+                raise SourceUnavailableError(f"This process stalled, and the agent {self._agent} gave its work up.")
+            if job.answer is not None:
+                if not job.answer.get("error") and job.answer.get("blocks", 0) != taken:
+                    raise SourceUnavailableError(f"A block from the agent {self._agent} is missing. Run again.")
+                return job.answer
+            self._stop_if_agent_is_gone(job, timedelta(seconds=time.monotonic() - asked_at))
+            self._interrupted.wait(_LOOK_EVERY_SECONDS)
+            self._stop_if_interrupted()
+
+    def _deliver(self, block: Path, sink: Sink) -> None:
+        try:
+            with pq.ParquetFile(block) as file:
+                chunk = file.read(use_threads=False)
+        except pa.ArrowException as error:
+            raise SourceError(f"The agent {self._agent} sent a block that is not Parquet: {error}") from None
+        block.unlink()
+        if expected := (chunk.schema.metadata or {}).get(wire.EXPECTED_ROWS):
+            sink.expect(int(expected))
+        sink.write(chunk.replace_schema_metadata())
+
+    def _stop_if_agent_is_gone(self, job: Job, waited: timedelta) -> None:
+        agent = _agent(self._exchange, self._agent)
+        if agent and job.instance not in (None, agent.instance):
+            raise SourceUnavailableError(f"The agent {self._agent} was stopped in the middle of its work. Run again.")
+        if waited > self._patience and (agent is None or agent.silent_for > self._patience):
+            raise _offline(self._agent, agent, self._patience)
+
+    def _stop_if_interrupted(self) -> None:
+        if self._interrupted.is_set():
+            raise RunCancelledError(f"Reading through the agent {self._agent} was interrupted.")
+
+
+class RemoteFiles(Remote):
+    def files(self, pattern: str) -> list[SourceFile]:
+        return list(self._call("files", pattern))
+
+
+def _agent(exchange: Exchange, name: str) -> Agent | None:
+    known = exchange.agents()
+    if name not in known:
+        raise SettingsError(
+            f"There is no agent {name!r}. Add it with `tracemill clients add {name} --role agent`."
+            + (f" {suggestion(name, known)}" if known else "")
+        )
+    return known[name]
+
+
+def _offline(name: str, agent: Agent | None, patience: timedelta) -> SourceUnavailableError:
+    seen = f"it was last seen at {agent.seen_at:%Y-%m-%d %H:%M:%S} UTC" if agent else "it has never logged on"
+    return SourceUnavailableError(
+        f"The agent {name} is offline: {seen}, and did not come within {patience.total_seconds():g} s (`agent_wait`). "
+        "Check that `tracemill agent run` and `tracemill serve` are running, and can reach each other."
+    )

@@ -1,0 +1,68 @@
+"""Runs a stranger's SQL in a process of its own, which can open the named files and no others.
+
+DuckDB's own limits do not cover every allocation, and not every function can be interrupted. A process can be killed.
+"""
+
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from datetime import timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import psutil
+import pyarrow as pa
+
+from tracemill.errors import QueryError
+
+if TYPE_CHECKING:
+    from tracemill.store.snapshot import Snapshot
+
+MAX_RESULT_BYTES = 200_000_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Limits:
+    time: timedelta
+    memory_bytes: int
+    rows: int
+    """One more is returned if there are more."""
+
+
+def query(published: "Snapshot", sql: str, limits: Limits) -> pa.Table:
+    from tracemill.store.snapshot import explaining_query_errors
+
+    with tempfile.TemporaryDirectory(prefix="tracemill-") as scratch, explaining_query_errors():
+        folder = Path(scratch)
+        views, files = published.views(published.read_by(sql), folder)
+        order = {"views": views, "files": files, "sql": sql, "rows": limits.rows + 1, "memory": limits.memory_bytes}
+        (folder / "order.json").write_text(json.dumps(order))
+        _watch(subprocess.Popen([sys.executable, "-P", "-m", __name__, folder], stdin=subprocess.DEVNULL), limits)
+        if (folder / "error.txt").exists():
+            raise OSError((folder / "error.txt").read_text(encoding="utf-8"))
+        with pa.OSFile(str(folder / "result.arrows")) as result:
+            return pa.ipc.open_stream(result).read_all()
+
+
+def _watch(process: subprocess.Popen[bytes], limits: Limits) -> None:
+    deadline, watched = time.monotonic() + limits.time.total_seconds(), psutil.Process(process.pid)
+    try:
+        while process.poll() is None:
+            if time.monotonic() > deadline:
+                raise QueryError(
+                    f"The query took over {limits.time.total_seconds():g} s. Narrow it, or raise `server.query_time`."
+                )
+            if watched.memory_info().rss > limits.memory_bytes:
+                raise QueryError(
+                    f"The query needed over {limits.memory_bytes / 1e6:,.0f} MB. "
+                    "Narrow it, or raise `server.query_memory`."
+                )
+            time.sleep(0.01)
+    finally:
+        process.kill()
+        process.wait()
+    if process.returncode:
+        raise QueryError(f"The query's process ended with status {process.returncode}.")
