@@ -48,6 +48,10 @@ class DumpError(Exception):
     """A runtime failure."""
 
 
+class UnknownCallError(DumpError):
+    """An unknown function or parameter, for which SOAP-RFC gives an error page and no fault."""
+
+
 class HangUpError(Exception):
     """From `on_call`: drops the connection in the middle of the reply."""
 
@@ -144,6 +148,8 @@ class SapServer:
     """Runs before each call is answered. It may write to tables, block, or raise one of the errors above."""
     tls: object = None
     """An `ssl.SSLContext`."""
+    recording: dict | None = None
+    """If given, it keeps each reply, and a request that comes again gets that one."""
     client: str = "100"
     user: str = "READER"
     password: str = "Sesame-4711"
@@ -226,10 +232,10 @@ class SapServer:
         if function == "DDIF_FIELDINFO_GET":
             return self._field_info(parameters["TABNAME"])
         if function != "RFC_READ_TABLE":
-            raise DumpError(f"Function module {function} not found")
+            raise UnknownCallError(f"Function module {function} not found")
         known = MODERN if self.modern else CLASSIC
         if (unknown := set(parameters) - known) and not self.ignores_unknown_parameters:
-            raise DumpError(f"Deserialisation failed: {min(unknown)}")
+            raise UnknownCallError(f"Deserialisation failed: {min(unknown)}")
         return self._read_table(call, {name: value for name, value in parameters.items() if name in known})
 
     def _field_info(self, name):
@@ -401,6 +407,8 @@ def answer(sap, request):
     except AbapError as error:
         tag = f"rfc:{function}.Exception"
         return 500, _fault(str(error), f'<{tag} xmlns:rfc="{FUNCTIONS}"><Name>{error}</Name></{tag}>')
+    except UnknownCallError:
+        return 500, b"<html><body>Internal Server Error</body></html>"
     except DumpError as error:
         return 500, _fault(str(error))
     # A table comes back only if the request names it.
@@ -432,6 +440,8 @@ class _Handler(BaseHTTPRequestHandler):
             self._send(401, b"<html><body>Logon failed</body></html>")
         elif self.headers.get_content_type() != "text/xml":
             self._send(415, b"")
+        elif sap.recording is not None:
+            self._send(*sap.recording.get(request) or sap.recording.setdefault(request, answer(sap, request)))
         else:
             try:
                 self._send(*answer(sap, request))

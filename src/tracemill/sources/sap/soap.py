@@ -13,7 +13,7 @@ import httpx
 from tracemill.errors import SettingsError, SourceError, SourceUnavailableError
 from tracemill.secrets import redact
 from tracemill.sources.sap import envelopes
-from tracemill.sources.sap.calls import Connection, ConnectionLostError, Logon, LogonRefusedError, Parameters
+from tracemill.sources.sap.calls import AbapError, Connection, ConnectionLostError, Logon, LogonRefusedError, Parameters
 
 MOST_BYTES = 512 * 2**20
 _SERVICE = "/sap/bc/soap/rfc"
@@ -43,7 +43,7 @@ class SoapConnection:
 
     def call(self, function: str, parameters: Parameters) -> Parameters:
         try:
-            body = self._post(envelopes.request(function, parameters))
+            status, body = self._post(envelopes.request(function, parameters))
         except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
             if "CERTIFICATE_VERIFY_FAILED" in str(error):
                 raise SourceError(f"{self._url} is not trusted: {error}. Name its authority in `ca_file`.") from None
@@ -57,9 +57,11 @@ class SoapConnection:
             raise ConnectionLostError(str(error) or type(error).__name__) from None
         except httpx.InvalidURL as error:
             raise SettingsError(f"{self._url!r} is not a URL: {error}") from None
-        if (reply := envelopes.reply(function, body)) is None:
-            raise SourceError(f"{self._url} did not answer {function} with SOAP. Check `url`, and SAP's dumps (ST22).")
-        return reply
+        if (reply := envelopes.reply(function, body)) is not None:
+            return reply
+        if status == 500:
+            raise AbapError("", "HTTP 500 without a reason; transaction ST22 may have one")
+        raise SourceError(f"{self._url} did not answer {function} with SOAP. Check `url`.")
 
     def abort(self) -> None:
         # Closing would not wake a thread that waits on the socket.
@@ -70,7 +72,7 @@ class SoapConnection:
     def close(self) -> None:
         self._http.close()
 
-    def _post(self, request: bytes) -> bytes:
+    def _post(self, request: bytes) -> tuple[int, bytes]:
         with self._http.stream("POST", self._url, content=request, extensions={"trace": self._note_socket}) as response:
             self._check(response.status_code)
             parts, size = [], 0
@@ -78,7 +80,7 @@ class SoapConnection:
                 parts.append(part)
                 if (size := size + len(part)) > MOST_BYTES:
                     raise SourceError(f"A reply of {self._url} is over {MOST_BYTES // 2**20} MB. Lower `chunk_rows`.")
-            return b"".join(parts)
+            return response.status_code, b"".join(parts)
 
     def _check(self, status: int) -> None:
         if status == 401:
