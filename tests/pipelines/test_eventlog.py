@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.scratch import Scratch
-from tracemill.errors import DataError, QueryError
+from tracemill.errors import DataError, QueryError, SettingsError
 
 PLAIN = "{table: raw.log, case: case, activity: step, time: time}"
 
@@ -236,3 +236,17 @@ def test_attributes_that_fit_no_case_get_a_warning(scratch):
     attributes = "case_attributes: [{table: raw.log, case: padded, columns: step}]"
     run = build(scratch, "case,step,time,padded\n7,A,2024-01-01,007\n", more=attributes)
     assert "no row of raw.log belongs to a case" in run.warnings[0]
+
+
+def test_views_build_on_each_other_and_pass_on_their_tables(scratch):
+    views = "views: {early: from raw.log where step < 'C', named: 'select \"case\" as case_id, step, time from early'}"
+    query = "sql: 'select case_id, step as activity, time from Named'"
+    log = "case,step,time\n1,A,2024-01-04 10:00\n1,C,2024-01-04 11:00\n"
+    build(scratch, log, f"{{{query}}}, {{{query}, origin: Shop}}", more=views, source="timezone: Europe/Berlin")
+    assert scratch.rows("select activity, time, origin from flow.events order by seq") == [
+        ("A", utc("2024-01-04 09:00"), origin) for origin in ("raw.log", "Shop")
+    ]
+    with pytest.raises(QueryError, match=r"view early: .*nothing"):
+        build(scratch, log, more="views: {early: select nothing from raw.log}")
+    with pytest.raises(SettingsError, match="only reads"):
+        build(scratch, log, more="views: {early: delete from raw.log}")

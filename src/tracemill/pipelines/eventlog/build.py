@@ -12,7 +12,7 @@ from tracemill.pipelines.eventlog.rows import InputRows
 from tracemill.pipelines.eventlog.settings import EventLog
 from tracemill.pipelines.protocol import Surroundings
 from tracemill.store.run import Run
-from tracemill.store.snapshot import Snapshot
+from tracemill.store.snapshot import Snapshot, explaining_query_errors
 
 
 def build(log: EventLog, run: Run, around: Surroundings) -> None:
@@ -56,10 +56,14 @@ def check(log: EventLog, around: Surroundings, published: Snapshot) -> list[str]
 def _entries(
     log: EventLog, db: duck.Connection, around: Surroundings, published: Snapshot, *, dry: bool = False
 ) -> list[MappedEntry]:
+    published.expose(db, {published.find(*table) for table in log.inputs()})
+    for name, query in log.views.items():
+        with explaining_query_errors(f"view {name}"):
+            db.sql(query).create_view(name)
     entries = []
     for n, entry in enumerate(log.events):
-        rows = InputRows(db, published, entry, relation=f"_entry{n}", place=f"events entry {n + 1}", dry=dry)
-        entries.append(MappedEntry(db, rows, entry, n, entry.time_spelling(around)))
+        rows = InputRows(db, published, entry, log.views, relation=f"_entry{n}", place=f"events entry {n + 1}", dry=dry)
+        entries.append(MappedEntry(db, rows, entry, n, entry.time_spelling(log.views, around)))
     return entries
 
 
@@ -76,7 +80,13 @@ def _cases(
         (
             entry,
             InputRows(
-                db, published, entry, relation=f"_attributes{n}", place=f"case_attributes entry {n + 1}", dry=dry
+                db,
+                published,
+                entry,
+                log.views,
+                relation=f"_attributes{n}",
+                place=f"case_attributes entry {n + 1}",
+                dry=dry,
             ),
         )
         for n, entry in enumerate(log.case_attributes)

@@ -31,6 +31,7 @@ class MappedEntry:
         self._db = db
         self._rows = rows
         self._number = number
+        self._origin = duck.text(entry.origin or rows.origin)
         self._zone, self._date_order = spelling
         # A query decides its own order, even if it passes these columns on.
         self._from_files = rows.has(FILE_COLUMN) and rows.has(ROW_COLUMN) and not entry.sql
@@ -42,7 +43,7 @@ class MappedEntry:
         self._time = self._read_times(entry.time)
         self._start = self._read_times(entry.start) if entry.start else None
         self._lifecycle = f"lower({rows.text(entry.lifecycle)})" if entry.lifecycle else None
-        self.constants = {"origin": duck.text(rows.origin)}
+        self.constants = {"origin": self._origin}
         """The SQL of the columns that are the same in all of this entry's events."""
         if not isinstance(entry.resource, str) and not entry.lifecycle:
             self.constants["resource"] = self._resource
@@ -67,7 +68,7 @@ class MappedEntry:
             "time": self._time.instant,
             "start": self._start.instant if self._start else "null::timestamptz",
             "resource": self._resource,
-            "origin": duck.text(self._rows.origin),
+            "origin": self._origin,
             "__entry": f"{self._number}::smallint",
             **self.tie_breakers,
             **self.attributes,
@@ -98,7 +99,7 @@ class MappedEntry:
         reason = f"case {' '.join(f'when {test} then {text}' for test, text in reasons.items())} end"
         file, row = (FILE_COLUMN, ROW_COLUMN) if self._from_files else ("null", "null")
         return (
-            f"select {duck.text(self._rows.origin)} as origin, {self._number + 1} as entry, {reason} as reason, "
+            f"select {self._origin} as origin, {self._number + 1} as entry, {reason} as reason, "
             f"{self._case} as case_id, {self._activity} as activity, {self._written(self._entry.time)} as time, "
             f"{file}::varchar as file, {row}::bigint as row from {self._rows.relation} where {' or '.join(reasons)}"
         )

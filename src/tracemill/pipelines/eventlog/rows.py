@@ -1,6 +1,6 @@
 """The rows behind an entry, as a DuckDB relation whose columns can be looked up as users write them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from tracemill import duck
 from tracemill.errors import DataError, suggestion
@@ -16,13 +16,20 @@ class InputRows:
     """`relation` has the input's columns and POSITION, which follows the stored order or the query's."""
 
     def __init__(
-        self, db: duck.Connection, published: Snapshot, rows: Rows, *, relation: str, place: str, dry: bool = False
+        self,
+        db: duck.Connection,
+        published: Snapshot,
+        rows: Rows,
+        views: Mapping[str, str],
+        *,
+        relation: str,
+        place: str,
+        dry: bool = False,
     ) -> None:
-        """With `dry`, the relation has its columns and no rows."""
+        """`db` has the tables and `views` already. With `dry`, the relation has its columns and no rows."""
         self.relation = relation
         self.place = place
-        inputs = sorted(published.find(*table) for table in rows.inputs())
-        published.expose(db, inputs)
+        inputs = sorted({published.find(*table) for table in rows.inputs(views)})
         limit = "limit 0" if dry else ""
         with explaining_query_errors(place):
             if rows.sql:

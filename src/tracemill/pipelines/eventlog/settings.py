@@ -1,12 +1,15 @@
 """`type: eventlog`."""
 
+from collections.abc import Mapping
+from functools import lru_cache
+from datetime import timedelta
 from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
 from tracemill.errors import QueryError
 from tracemill.pipelines.protocol import Pipeline, Surroundings, fingerprint
-from tracemill.settings import DateOrder, Misplaced, Names, Settings, Zone, listed
+from tracemill.settings import DateOrder, Duration, Misplaced, Names, Settings, TableNames, Zone, listed
 from tracemill.store.publications import State
 from tracemill.store.queries import tables_read
 from tracemill.store.run import Run
@@ -21,6 +24,23 @@ def _named(columns: object) -> object:
 Attributes = Annotated[dict[str, str], BeforeValidator(_named)]
 """Our name, and the table's column."""
 TimeColumns = Annotated[Names, Field(min_length=1, max_length=2)]
+
+
+def _read_by(query: str, views: Mapping[str, str]) -> set[tuple[str, str]]:
+    """The published tables behind `query`, also through `views`, each of which sees those before it."""
+    names = _names_in(query)
+    for view, its_query in reversed(list(views.items())):
+        if any(not pipeline and name.lower() == view.lower() for pipeline, name in names):
+            names |= _names_in(its_query)
+    return {(pipeline, table) for pipeline, table in names if pipeline}
+
+
+@lru_cache(maxsize=1000)
+def _names_in(query: str) -> frozenset[tuple[str, str]]:
+    found = tables_read(query, bare=True, no_files=True)
+    if found is None:
+        raise QueryError("List a PIVOT's values with IN, so that the log's columns do not depend on its rows")
+    return frozenset(found)
 
 
 class Constant(Settings):
@@ -42,11 +62,9 @@ class Rows(Settings):
         pipeline, _, table = (self.table or "").partition(".")
         return pipeline, table
 
-    def inputs(self) -> set[tuple[str, str]]:
+    def inputs(self, views: Mapping[str, str]) -> set[tuple[str, str]]:
         # The line break ends a comment on the condition's last line.
-        found = tables_read(self.sql or f"select 1 where ({self.where or 'true'}\n)")
-        if found is None:
-            raise QueryError("List a PIVOT's values with IN, so that the log's columns do not depend on its rows")
+        found = _read_by(self.sql or f"select 1 where ({self.where or 'true'}\n)", views)
         return found if self.sql else found | {self.table_name}
 
     @model_validator(mode="after")
@@ -54,14 +72,14 @@ class Rows(Settings):
         if (self.table is None) == (self.sql is None):
             raise ValueError("give either `table` or `sql`")
         if self.sql is not None:
-            for key in sorted(self.model_fields_set - {"sql", "timezone", "date_order"}):
+            for key in sorted(self.model_fields_set - {"sql", "origin", "timezone", "date_order"}):
                 raise Misplaced((key,), "it goes with `table`. In `sql`, the query itself names its columns and rows")
         elif not all(self.table_name):
             raise Misplaced(("table",), f"write {self.table!r} with its pipeline, as pipeline.table")
         elif missing := [key for key in self.needed_with_table if not getattr(self, key)]:
             raise ValueError(f"`table` needs `{'` and `'.join(missing)}` too")
         try:
-            self.inputs()
+            self.inputs({})
         except QueryError as error:
             raise Misplaced(("sql" if self.sql else "where",), str(error)) from None
         return self
@@ -77,12 +95,13 @@ class Entry(Rows):
     lifecycle: str | None = None
     order: Names = ()
     attributes: Attributes = {}
+    origin: str | None = Field(None, min_length=1)
     timezone: Zone | None = None
     date_order: DateOrder | None = None
 
-    def time_spelling(self, around: Surroundings) -> tuple[str, DateOrder | None]:
+    def time_spelling(self, views: Mapping[str, str], around: Surroundings) -> tuple[str, DateOrder | None]:
         """The entry's own setting, else that of the tables it reads if they agree, else the project's."""
-        spellings = [around.pipeline(pipeline).time_spelling(table, around) for pipeline, table in self.inputs()]
+        spellings = [around.pipeline(pipeline).time_spelling(table, around) for pipeline, table in self.inputs(views)]
         zones, orders = {zone for zone, _ in spellings}, {order for _, order in spellings}
         return (
             self.timezone or (zones.pop() if len(zones) == 1 else around.timezone),
@@ -100,11 +119,23 @@ class EventLog(Pipeline):
     derived = True
 
     type: Literal["eventlog"]
+    views: Annotated[dict[str, str], TableNames] = {}
+    time_limit: Duration | None = timedelta(hours=6)
     events: tuple[Entry, ...] = Field(min_length=1)
     case_attributes: tuple[CaseAttributes, ...] = ()
 
+    @model_validator(mode="after")
+    def _views_only_read(self) -> Self:
+        for name, query in self.views.items():
+            try:
+                _names_in(query)
+            except QueryError as error:
+                raise Misplaced(("views", name), str(error)) from None
+        return self
+
     def inputs(self) -> set[tuple[str, str]]:
-        return {table for rows in (*self.events, *self.case_attributes) for table in rows.inputs()}
+        named = {table for rows in (*self.events, *self.case_attributes) for table in rows.inputs({})}
+        return named | {table for query in self.views.values() for table in _read_by(query, {})}
 
     def outdated(self, name: str, around: Surroundings, published: Snapshot) -> str | None:
         if name not in published.publications:
@@ -129,6 +160,6 @@ class EventLog(Pipeline):
     def _ingredients(self, around: Surroundings, published: Snapshot) -> State:
         changed_by = {".".join(name).lower(): pin.changed_by for name, pin in published.pins.items()}
         return {
-            "settings": fingerprint(self, [entry.time_spelling(around) for entry in self.events]),
+            "settings": fingerprint(self, [entry.time_spelling(self.views, around) for entry in self.events]),
             "inputs": {name: changed_by.get(name) for name in sorted(".".join(i).lower() for i in self.inputs())},
         }
