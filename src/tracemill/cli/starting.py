@@ -38,6 +38,10 @@ def init(
         str | None,
         typer.Option("--from", metavar="FILE_OR_URL", help="Propose tables, keys, cursors and event columns."),
     ] = None,
+    template: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="A ready model: sap-p2p or sap-o2c. It reads SAP, or the copy in --from."),
+    ] = None,
 ) -> None:
     """Write a commented tracemill.yaml.
 
@@ -45,7 +49,7 @@ def init(
     """
     from tracemill.project.starter import write_starter
 
-    notes = write_starter(folder, origin)
+    notes = write_starter(folder, origin, template)
     print(f"Wrote {folder / 'tracemill.yaml'}.", *notes, sep="\n")
 
 

@@ -1,4 +1,4 @@
-"""A first tracemill.yaml, proposed from a look at the user's data."""
+"""A first tracemill.yaml, proposed from a look at the user's data or written from a ready model."""
 
 from importlib.resources import files
 from pathlib import Path
@@ -6,16 +6,19 @@ from pathlib import Path
 from tracemill.errors import SettingsError
 from tracemill.project.starter.origins import open_origin
 from tracemill.project.starter.proposal import propose
+from tracemill.project.starter.sap import model_settings
 
 __all__ = ["write_starter"]
 
 
-def write_starter(folder: Path, origin: str | None = None) -> list[str]:
+def write_starter(folder: Path, origin: str | None = None, template: str | None = None) -> list[str]:
     """Starts a project on `origin`: a data file, a folder, an SQLite file or a database URL. Returns notes."""
     settings, ignored = folder / "tracemill.yaml", folder / ".gitignore"
     if settings.exists():
         raise SettingsError(f"{settings} exists already. Edit it, or choose another folder.")
-    if origin is None:
+    if template is not None:
+        text, notes = model_settings(template, origin, folder)
+    elif origin is None:
         text = files(__name__).joinpath("empty.yaml").read_text("utf-8")
         notes = ["Add a source and a pipeline to tracemill.yaml. Its comments hold examples."]
     else:

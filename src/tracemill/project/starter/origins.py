@@ -3,6 +3,7 @@
 import glob
 import re
 from collections import defaultdict
+from collections.abc import Callable
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -42,15 +43,15 @@ class Origin:
         return self.source["type"] == "files"
 
 
-def open_origin(origin: str, project: Path) -> Origin:
+def open_origin(origin: str, project: Path, wanted: Callable[[str], bool] = bool) -> Origin:
+    """Samples the tables or files whose names are `wanted`."""
     if "://" in origin and not origin.startswith("sqlite:///"):
-        return _database(origin, _without_password(origin))
+        return _database(origin, _without_password(origin), wanted)
     path = Path(origin.removeprefix("sqlite:///")).expanduser().absolute()
     try:
         if path.is_dir():
-            return _files(
-                path, sorted(file.name for file in path.iterdir() if _DATA_FILE.fullmatch(file.name)), project
-            )
+            names = sorted(file.name for file in path.iterdir() if _DATA_FILE.fullmatch(file.name))
+            return _files(path, names, project, wanted)
         with path.open("rb") as stream:
             is_sqlite = stream.read(16) == b"SQLite format 3\0"
     except OSError as error:
@@ -58,8 +59,8 @@ def open_origin(origin: str, project: Path) -> Origin:
             f"Cannot read {redact(origin)}: {error.strerror}. Give a file, a folder or a URL."
         ) from error
     if is_sqlite:
-        return _database(f"sqlite:///{path}", f"sqlite:///{_seen_from(project, path)}")
-    return _files(path.parent, [path.name], project)
+        return _database(f"sqlite:///{path}", f"sqlite:///{_seen_from(project, path)}", wanted)
+    return _files(path.parent, [path.name], project, wanted)
 
 
 def _seen_from(project: Path, path: Path) -> str:
@@ -74,7 +75,7 @@ def _without_password(url: str) -> str:
     return _URL_PASSWORD.sub(replacement, url)
 
 
-def _database(url: str, written_url: str) -> Origin:
+def _database(url: str, written_url: str, wanted: Callable[[str], bool]) -> Origin:
     settings = SqlSettings(type="sql", url=url)
     origin = Origin({"type": "sql", "url": written_url})
     if PASSWORD in written_url:
@@ -83,6 +84,7 @@ def _database(url: str, written_url: str) -> Origin:
         names = [table.name for table in source.tables()]
     if not names:
         raise SettingsError(f"{written_url} has no tables that this user may read. Check the database's name.")
+    names = list(filter(wanted, names))
     for name in _limited(names, origin):
         try:
             with closing(settings.open(Path.cwd())) as source:
@@ -92,12 +94,12 @@ def _database(url: str, written_url: str) -> Origin:
             raise
         except (SourceError, DataError) as error:
             origin.notes.append(f"Left out {name}: {redact(str(error))}")
-    if not origin.tables:
+    if names and not origin.tables:
         raise SourceError(f"No table of {written_url} can be read. {origin.notes[-1]}")
     return origin
 
 
-def _files(folder: Path, names: list[str], project: Path) -> Origin:
+def _files(folder: Path, names: list[str], project: Path, wanted: Callable[[str], bool]) -> Origin:
     if not names:
         raise SettingsError(f"{folder} holds no CSV, TSV, JSON Lines, Parquet, xlsx or XES file. Give another folder.")
     settings = FilesSettings(type="files", path=str(folder))
@@ -114,7 +116,7 @@ def _files(folder: Path, names: list[str], project: Path) -> Origin:
 
     # log-2024-01.csv and log-2024-02.csv are one table, if they have the same columns.
     series = defaultdict(list)
-    for name in names:
+    for name in filter(wanted, names):
         series[re.sub(r"\d[\d._-]*\d|\d", "[0-9]*", glob.escape(name))].append(name)
     for pattern in _limited(list(series), origin):
         tables = [table(glob.escape(name), name) for name in series[pattern][:MAX_TABLES]]

@@ -1,17 +1,14 @@
 """The proposed settings as commented YAML, with notes on what to check."""
 
-import io
 import re
-import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
-
-from ruamel.yaml import YAML
 
 from tracemill import duck
 from tracemill.project.starter.columns import Profile, profile, words_of
 from tracemill.project.starter.origins import Origin, Table
 from tracemill.project.starter.roles import CaseRows, EventRows, Moment, find_cursor, find_events, step_name
+from tracemill.project.starter.yamltext import one_line
 from tracemill.settings import DateOrder
 
 # Columns that an event log's tables have of their own.
@@ -50,7 +47,7 @@ def propose(origin: Origin) -> tuple[str, list[str]]:
         "# date_order: day-first  # or month-first. Needed where 04/01/2024 could be either",
         "",
         "sources:",
-        f"  data: {_yaml(origin.source)}",
+        f"  data: {one_line(origin.source)}",
         "",
         "pipelines:",
         "  raw:",
@@ -64,7 +61,7 @@ def propose(origin: Origin) -> tuple[str, list[str]]:
         settings = _file_settings(table) if origin.has_files else _table_settings(table, notes)
         if table.date_order:
             settings["date_order"] = table.date_order
-        lines.append(f"      {_yaml(table.name)}: {_yaml(settings)}")
+        lines.append(f"      {one_line(table.name)}: {one_line(settings)}")
     return "\n".join([*lines, "", *_event_log(tables, notes), ""]), notes
 
 
@@ -132,17 +129,20 @@ def _event_rows(table: _Examined, events: EventRows, notes: list[str]) -> list[s
     used = [column for c in roles.values() for column in (c.columns if isinstance(c, Moment) else [c])]
     others = table.others(used, _OF_EVENTS)
     of_case = [name for name in others if name.startswith("case:")]
-    lines = [f"      - table: raw.{table.name}", *(f"        {role}: {_yaml(value)}" for role, value in entry.items())]
+    lines = [
+        f"      - table: raw.{table.name}",
+        *(f"        {role}: {one_line(value)}" for role, value in entry.items()),
+    ]
     if attributes := [name for name in others if name not in of_case]:
-        lines.append(f"        attributes: {_yaml(attributes)}")
+        lines.append(f"        attributes: {one_line(attributes)}")
     if events.lifecycle:
         lines.append(
-            f"        # lifecycle: {_yaml(events.lifecycle.name)}  # makes one event of a start and its completion"
+            f"        # lifecycle: {one_line(events.lifecycle.name)}  # makes one event of a start and its completion"
         )
     if of_case:
         values = ", ".join(f"min({duck.name(name)}) as {duck.name(name)}" for name in of_case)
         query = f"select {duck.name(events.case.name)} as case_id, {values} from raw.{table.name} group by 1"
-        lines += ["    case_attributes:", f"      - sql: {_yaml(query)}"]
+        lines += ["    case_attributes:", f"      - sql: {one_line(query)}"]
     mapped = ", ".join(f"{role} {value!r}" for role, value in entry.items())
     notes.append(f"The event log `process` takes an event from each row of {table.name}: {mapped}.")
     return lines
@@ -154,22 +154,11 @@ def _case_rows(table: _Examined, events: CaseRows, notes: list[str]) -> list[str
     for step in events.steps:
         happened = f"{duck.name(step.columns[0].name)} is not null"
         entry = {**common, "activity": {"value": step_name(step)}, "time": step.setting, "where": happened}
-        lines.append(f"      - {_yaml(entry)}")
+        lines.append(f"      - {one_line(entry)}")
     if others := table.others([events.case, *(column for step in events.steps for column in step.columns)], _OF_CASES):
-        lines += ["    case_attributes:", f"      - {_yaml({**common, 'columns': others})}"]
+        lines += ["    case_attributes:", f"      - {one_line({**common, 'columns': others})}"]
     notes.append(
         f"The event log `process` takes a case from each row of {table.name}, named by {events.case.name!r}, with the "
         f"steps {', '.join(map(step_name, events.steps))}. Remove any that is not a step."
     )
     return lines
-
-
-def _yaml(value: object) -> str:
-    """`value` on one line, with the quotes that it needs."""
-    if isinstance(value, str):
-        # Alone, text would be written as a whole document.
-        return _yaml([value])[1:-1]
-    yaml, text = YAML(), io.StringIO()
-    yaml.default_flow_style, yaml.width = True, sys.maxsize
-    yaml.dump(value, text)
-    return text.getvalue().strip()

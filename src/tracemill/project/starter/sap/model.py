@@ -1,0 +1,78 @@
+"""Writes a model's template out for the tables that are there."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import jinja2
+
+from tracemill.errors import SettingsError, suggestion
+from tracemill.project.starter.sap.extraction import Extraction
+from tracemill.project.starter.sap.stock import Stock, stock_of_copy, stock_of_sap
+from tracemill.project.starter.sap.tables import MODELS
+from tracemill.project.starter.yamltext import one_line
+
+
+def model_settings(name: str, origin: str | None, project: Path, *, extension: str = "") -> tuple[str, list[str]]:
+    """The text of tracemill.yaml, and notes. `extension` is a template that extends the model's."""
+    if name not in MODELS:
+        raise SettingsError(f"There is no template {name!r}. {suggestion(name, MODELS)}")
+    model = MODELS[name]
+    stock = stock_of_copy(model, origin, project) if origin else stock_of_sap(model)
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("tracemill.project.starter.sap"),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        keep_trailing_newline=True,
+    )
+    templates.filters["yaml"] = one_line
+    template = templates.from_string(extension) if extension else templates.get_template(f"{name}.yaml.jinja")
+    questions = _Questions(stock)
+    common = {
+        **{table: f"erp.{table}" for table in model},
+        "has": stock.has,
+        "gives": questions.gives,
+        "each_with": lambda needs, ways: [f"{needs} {way}" for way in ways],
+        "needs_all_rows": questions.needs_all_rows,
+        "has_clients": stock.client is not None or not origin,
+        "source": stock.source,
+        "date_order": stock.date_order,
+    }
+
+    # A draft shows which tables and columns the event log reads. Only those are loaded.
+    draft = template.render(common, notes=[], tables={}, repairs={})
+    words = set(re.findall(r"erp\.\w+|\w+", draft))
+    read = {
+        table: replace(layout, where={}) if table in questions.unfiltered else layout
+        for table, layout in model.items()
+        if f"erp.{table}" in words
+    }
+    extraction = Extraction(read, stock, words)
+    tables = {table: (layout.title, extraction.settings(table)) for table, layout in read.items()}
+    repairs = {table: query for table in read if (query := extraction.repair(table))}
+    notes = [*stock.notes, *questions.left_out.values()]
+    text = template.render(common | {table: table for table in repairs}, notes=notes, tables=tables, repairs=repairs)
+    loads = f"The pipeline `erp` loads: {', '.join(tables)}."
+    return text, [loads, *notes, "SAP stores local times. Set `timezone` to its zone."]
+
+
+class _Questions:
+    """What a template asks and tells while it is written out."""
+
+    def __init__(self, stock: Stock) -> None:
+        self._stock = stock
+        self.left_out: dict[str, str] = {}
+        self.unfiltered: set[str] = set()
+
+    def gives(self, activities: str, *ways: str) -> bool:
+        lacking = [self._stock.lacks(way) for way in ways]
+        if not all(lacking):
+            return True
+        least = [needs for needs in lacking if not any(set(other) < set(needs) for other in lacking)]
+        wanted = ", or ".join(dict.fromkeys(" and ".join(needs) for needs in least))
+        self.left_out[activities] = f"Left out for lack of {wanted}: {activities}."
+        return False
+
+    def needs_all_rows(self, table: str) -> str:
+        self.unfiltered.add(table)
+        return ""

@@ -1,0 +1,173 @@
+"""What the models know of SAP's tables: their keys and columns, and how to find what changed in them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+
+def _each(width: int, columns: str) -> dict[str, int]:
+    return dict.fromkeys(columns.split(), width)
+
+
+CLIENTS = ("MANDT", "MANDANT")
+USERS = ("ERNAM", "USNAM", "USERNAME")
+DATES = ("AEDAT", "AUGCP", "AUGDT", "BADAT", "BUDAT", "CPUDT", "ERDAT", "UDATE", "WADAT_IST")
+CLOCKS = ("CPUTM", "ERZET", "UTIME")
+AMOUNTS = ("DMBTR", "NETWR")
+WIDTHS = (
+    _each(3, "MANDT MANDANT")
+    | _each(5, "EBELP BNFPO")
+    | _each(6, "POSNR POSNV VGPOS AUPOS CPUTM ERZET UTIME")
+    | _each(10, "EBELN BANFN MBLNR BELNR AUGBL LIFNR KUNNR VBELN VBELV VGBEL AUBEL CHANGENR OBJECTID")
+)
+"""Of the columns that tie tables together or tell the time. SAP fills their digits up with zeros."""
+
+
+@dataclass(frozen=True)
+class SapTable:
+    """Columns are given as words. Those that are not `needed` are used where a copy has them."""
+
+    title: str
+    key: str
+    needed: str
+    optional: str = ""
+    where: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """The values that columns must have."""
+    cursor: tuple[str, ...] = ()
+    """Each is a column, or a date and a time of day."""
+    changes: str | None = None
+    """The class of change documents that the cursor needs in order to miss nothing."""
+    parent: str | None = None
+    """Its key is part of this table's. It takes the place of the cursor if it has one itself."""
+    widths: Mapping[str, int] = field(default_factory=dict)
+
+    @property
+    def columns(self) -> list[str]:
+        return list(dict.fromkeys(" ".join([self.key, self.needed, self.optional, *self.cursor]).split()))
+
+
+_ENTERED = ("CPUDT CPUTM",)
+_CREATED_OR_CHANGED = ("ERDAT", "AEDAT")
+_CLEARED_KEY = "MANDT BUKRS {} UMSKS UMSKZ AUGDT AUGBL ZUONR GJAHR BELNR BUZEI"
+
+
+def _shared(
+    classes: tuple[str, ...], fields: str, invoice: str, reference_width: int, account: str
+) -> dict[str, SapTable]:
+    change = "MANDANT OBJECTCLAS OBJECTID CHANGENR"
+    entry = "MANDT BUKRS BELNR GJAHR"
+    # Only a company code of four digits can have lost a zero that matters: the change documents spell it out.
+    company = {"BUKRS": 4}
+    cleared, partner = ("BSAK", "LIFNR") if account == "K" else ("BSAD", "KUNNR")
+    return {
+        "BKPF": SapTable(
+            "accounting documents",
+            entry,
+            "BUKRS BELNR GJAHR AWTYP CPUDT",
+            "AWKEY BUDAT CPUTM USNAM",
+            where={"AWTYP": (invoice, "BKPF", "BKPFF")},
+            cursor=_ENTERED,
+            widths=company | {"AWKEY": reference_width},
+        ),
+        "BSEG": SapTable(
+            "their lines. AUGCP is unset until one is cleared, so each run reads the open ones",
+            f"{entry} BUZEI",
+            "BUKRS BELNR GJAHR KOART SHKZG",
+            "AUGDT AUGBL" + " EBELN EBELP DMBTR" * (account == "K"),
+            where={"KOART": (account,)},
+            cursor=("AUGCP",),
+            widths=company,
+        ),
+        cleared: SapTable(
+            "cleared lines", _CLEARED_KEY.format(partner), "BUKRS BELNR GJAHR SHKZG AUGDT", widths=company
+        ),
+        "CDHDR": SapTable(
+            "change documents",
+            change,
+            "OBJECTCLAS OBJECTID CHANGENR UDATE",
+            "UTIME USERNAME CHANGE_IND",
+            where={"OBJECTCLAS": classes},
+            cursor=("UDATE UTIME",),
+        ),
+        "CDPOS": SapTable(
+            "changed fields. For a new activity, add its field here",
+            f"{change} TABNAME TABKEY FNAME CHNGIND",
+            "OBJECTCLAS OBJECTID CHANGENR TABNAME TABKEY FNAME CHNGIND VALUE_OLD VALUE_NEW",
+            where={"OBJECTCLAS": classes, "FNAME": tuple(fields.split())},
+            parent="CDHDR",
+        ),
+        "TCURX": SapTable("currencies that do not have two decimals", "CURRKEY", "CURRKEY CURRDEC"),
+    }
+
+
+# The first two tables of a model are the order and its items, without which it has no cases.
+PURCHASING = {
+    "EKKO": SapTable(
+        "orders",
+        "MANDT EBELN",
+        "EBELN AEDAT",
+        "BSTYP BUKRS BSART LIFNR WAERS ERNAM",
+        where={"BSTYP": ("F",)},
+        cursor=("AEDAT",),
+        changes="EINKBELEG",
+    ),
+    "EKPO": SapTable(
+        "order items",
+        "MANDT EBELN EBELP",
+        "EBELN EBELP",
+        "WERKS MATNR NETWR BANFN BNFPO",
+        cursor=("AEDAT",),
+        parent="EKKO",
+    ),
+    "EBAN": SapTable("requisitions", "MANDT BANFN BNFPO", "BANFN BNFPO BADAT", "ERNAM", cursor=("ERDAT",)),
+    "EKBE": SapTable(
+        "order history: receipts and invoices",
+        "MANDT EBELN EBELP ZEKKN VGABE GJAHR BELNR BUZEI",
+        "EBELN EBELP VGABE GJAHR BELNR SHKZG CPUDT",
+        "BWART CPUTM ERNAM",
+        where={"VGABE": ("1", "2")},
+        cursor=_ENTERED,
+    ),
+    "MKPF": SapTable("material documents", "MANDT MBLNR MJAHR", "MBLNR MJAHR CPUDT", "CPUTM USNAM", cursor=_ENTERED),
+    "MSEG": SapTable("their lines", "MANDT MBLNR MJAHR ZEILE", "MBLNR MJAHR BWART EBELN EBELP", "SHKZG", parent="MKPF"),
+    # No cursor, because a parked invoice is posted later.
+    "RBKP": SapTable("invoices", "MANDT BELNR GJAHR", "BELNR GJAHR CPUDT", "RBSTAT CPUTM USNAM"),
+    "RSEG": SapTable("invoice items", "MANDT BELNR GJAHR BUZEI", "BELNR GJAHR EBELN EBELP", "SHKZG"),
+    "LFA1": SapTable("vendors", "MANDT LIFNR", "LIFNR NAME1"),
+    **_shared(("EINKBELEG", "BELEG"), "FRGZU FRGKE NETPR MENGE LOEKZ ZLSPR", "RMRP", 14, "K"),
+}
+
+SALES = {
+    "VBAK": SapTable(
+        "orders",
+        "MANDT VBELN",
+        "VBELN ERDAT",
+        "VBTYP VKORG AUART KUNNR WAERK ERZET ERNAM",
+        where={"VBTYP": ("C",)},
+        cursor=_CREATED_OR_CHANGED,
+        changes="VERKBELEG",
+    ),
+    "VBAP": SapTable(
+        "order items",
+        "MANDT VBELN POSNR",
+        "VBELN POSNR",
+        "WERKS MATNR NETWR ERDAT ERZET ERNAM",
+        cursor=_CREATED_OR_CHANGED,
+        parent="VBAK",
+    ),
+    "VBFA": SapTable(
+        "document flow",
+        "MANDT VBELV POSNV VBELN POSNN VBTYP_N",
+        "VBELV POSNV VBELN VBTYP_N ERDAT",
+        "ERZET",
+        where={"VBTYP_N": ("J", "R", "h", "M", "N", "O")},
+        cursor=("ERDAT",),
+    ),
+    "LIKP": SapTable("deliveries", "MANDT VBELN", "VBELN ERDAT", "ERZET ERNAM WADAT_IST", cursor=_CREATED_OR_CHANGED),
+    "LIPS": SapTable("delivery items", "MANDT VBELN POSNR", "VBELN VGBEL VGPOS", parent="LIKP"),
+    "VBRK": SapTable("billing documents", "MANDT VBELN", "VBELN VBTYP ERDAT", "ERZET ERNAM", cursor=("ERDAT",)),
+    "VBRP": SapTable("billing items", "MANDT VBELN POSNR", "VBELN AUBEL AUPOS", parent="VBRK"),
+    "KNA1": SapTable("customers", "MANDT KUNNR", "KUNNR NAME1"),
+    **_shared(("VERKBELEG",), "NETPR KWMENG ABGRU LIFSK FAKSK FAKSP CMGST", "VBRK", 10, "D"),
+}
+
+MODELS = {"sap-p2p": PURCHASING, "sap-o2c": SALES}

@@ -1,0 +1,242 @@
+import re
+from collections import defaultdict
+from contextlib import contextmanager
+from decimal import Decimal
+from functools import partial
+
+import pytest
+from ruamel.yaml import YAML
+from typer.testing import CliRunner
+
+from tests.sap_documents import as_on_a_screen, as_typed, documents, script, write_files
+from tests.sap_server import SapServer
+from tracemill.cli import app
+from tracemill.errors import SettingsError
+from tracemill.project.starter import write_starter
+
+BOLTS, NUTS, VALVES = "100/4500000001/00010", "100/4500000001/00020", "100/0000004711/00010"
+SOLD, REJECTED = "100/0000000815/000010", "100/0000000815/000020"
+RELEASES = ["01-02 09:30 Create order", "01-03 10:00 Release order", "01-04 11:00 Withdraw release"]
+BLOCKS = [
+    "02-01 12:00 Block credit",
+    "02-01 12:00 Block delivery",
+    "02-02 12:00 Remove credit block",
+    "02-02 12:00 Remove delivery block",
+]
+EVENTS = {
+    "p2p": {
+        BOLTS: [
+            "01-02 00:00 Create requisition",
+            *RELEASES,
+            "01-04 11:00 Change quantity",
+            "01-04 11:00 Change price",
+            "01-10 00:15 Receive goods",
+            "01-11 09:00 Reverse goods receipt",
+            "01-12 09:00 Receive goods",
+            "01-15 14:00 Post invoice",
+            "01-16 09:00 Block payment",
+            "01-30 09:00 Remove payment block",
+            "01-31 16:00 Clear invoice",
+        ],
+        NUTS: [*RELEASES, "01-05 12:00 Delete item"],
+        VALVES: [
+            "01-04 00:00 Create order",
+            "01-04 13:00 Release order",
+            "01-17 08:00 Receive goods",
+            "01-18 10:00 Post invoice",
+            "01-19 08:00 Return goods",
+            "01-22 10:00 Credit invoice",
+        ],
+    },
+    "o2c": {
+        SOLD: [
+            "02-01 09:00 Create order",
+            *BLOCKS,
+            "02-03 12:00 Block billing",
+            "02-05 08:00 Create delivery",
+            "02-06 15:00 Issue goods",
+            "02-06 16:00 Reverse goods issue",
+            "02-07 15:00 Issue goods",
+            "02-08 10:00 Create invoice",
+            "02-09 10:00 Cancel invoice",
+            "02-12 10:00 Create invoice",
+            "02-13 08:00 Create delivery",
+            "02-28 11:00 Receive payment",
+        ],
+        REJECTED: ["02-01 09:10 Create order", *BLOCKS, "02-03 12:00 Reject item"],
+    },
+}
+# The partner, the currency, the amount as stored, and the true one.
+CASES = {
+    "p2p": [("KANTO", "JPY", "150", "15000"), ("Müller", "EUR", "1234.5", "1234.5"), ("Müller", "EUR", "80", "80")],
+    "o2c": [("Gulf", "KWD", "12.34", "1.234"), ("Gulf", "KWD", "5000", "500")],
+}
+both_models = pytest.mark.parametrize("log", EVENTS)
+
+
+def start(scratch, log, origin=None):
+    return "\n".join(write_starter(scratch.folder, origin, f"sap-{log}"))
+
+
+def tables(scratch):
+    return YAML(typ="safe").load(scratch.folder / "tracemill.yaml")["pipelines"]["erp"]["tables"]
+
+
+def mined(scratch, log):
+    with scratch.open() as project:
+        assert [warning for run in project.run() for warning in run.warnings if "unset dates" not in warning] == []
+    found = defaultdict(list)
+    for case, event in scratch.rows(
+        f"select case_id, strftime(time, '%m-%d %H:%M ') || activity from {log}.events order by seq"
+    ):
+        found[case].append(event)
+    return found
+
+
+def assert_right(scratch, log, *, scaled=True):
+    assert mined(scratch, log) == EVENTS[log]
+    partner = "vendor" if log == "p2p" else "customer"
+    assert scratch.rows(f"select {partner}, currency, amount from {log}.cases order by case_id") == [
+        (name, currency, Decimal(true if scaled else stored)) for name, currency, stored, true in CASES[log]
+    ]
+
+
+@contextmanager
+def sap_system(scratch, log, **switches):
+    start(scratch, log)
+    with SapServer(**switches) as sap:
+        for name, (fields, rows) in documents().items():
+            sap.add(name, fields, rows)
+        file = scratch.folder / "tracemill.yaml"
+        file.write_text(re.sub(r"(?m)^  sap: .*", f"  sap: {sap.yaml}", file.read_text()))
+        yield sap
+
+
+def test_purchases_from_an_old_sap_system_and_their_delta(scratch):
+    with sap_system(scratch, "p2p", modern=False) as sap:
+        assert_right(scratch, "p2p")
+        # An old order changes with no trace in its dates, and an old invoice is cleared.
+        sap.execute("update EKPO set NETWR = '7.00' where EBELP = '00020'")
+        change = ("100", "EINKBELEG", "4500000001", "0000000099")
+        sap.insert("CDHDR", [(*change, "20240301", "080000", "BOSS", "U")])
+        sap.insert("CDPOS", [(*change, "EKPO", "100450000000100020", "NETPR", "U", "8.00", "7.00")])
+        sap.execute(
+            "update BSEG set AUGDT = '20240302', AUGCP = '20240302', AUGBL = '0200000002' "
+            "where BELNR = '0190000002' and KOART = 'K'"
+        )
+        assert mined(scratch, "p2p") == {
+            BOLTS: EVENTS["p2p"][BOLTS],
+            NUTS: [*EVENTS["p2p"][NUTS], "03-01 08:00 Change price"],
+            VALVES: [*EVENTS["p2p"][VALVES], "03-02 00:00 Clear invoice"],
+        }
+    assert scratch.value(f"select amount from p2p.cases where case_id = '{NUTS}'") == 7
+    assert not scratch.files_holding("TREASURY")
+
+
+def test_sales_from_a_new_sap_system(scratch):
+    with sap_system(scratch, "o2c"):
+        assert_right(scratch, "o2c")
+
+
+def test_from_files_as_sap_stores_them_with_no_ekbe_or_bseg(scratch):
+    notes = start(scratch, "p2p", write_files(scratch.folder / "export", documents(without="EKBE BSEG")))
+    assert_right(scratch, "p2p")
+    assert "Left out" not in notes and "lpad" not in (scratch.folder / "tracemill.yaml").read_text()
+    assert scratch.column("select distinct movement_type from p2p.events order by 1") == [
+        *("101", "102", "105", "122", None)
+    ]
+    assert not scratch.files_holding("TREASURY")
+
+
+@both_models
+def test_from_lists_that_went_through_a_spreadsheet(scratch, log):
+    spell = partial(as_on_a_screen, date_format="%d.%m.%Y" if log == "p2p" else "%m/%d/%Y")
+    export = documents(without="LIKP VBRK BSEG" if log == "o2c" else "")
+    folder = write_files(scratch.folder / "export", export, spell, name="{}_2024.CSV", header=str.lower, delimiter=";")
+    assert "amounts are taken as shown" in start(scratch, log, folder)
+    assert_right(scratch, log, scaled=False)
+
+
+def test_from_a_copy_with_typed_columns_and_no_keys(scratch, postgres):
+    postgres.execute(script(documents(), as_typed, date_type="timestamp"))
+    start(scratch, "p2p", postgres.url)
+    assert_right(scratch, "p2p")
+    assert tables(scratch)["EKKO"]["where"] == "\"BSTYP\" = 'F'"
+
+
+def test_from_a_copy_of_text_with_two_clients_and_no_document_flow(scratch):
+    scratch.execute(script(documents(without="VBFA"), header=str.lower, keys=True))
+    for table in ("vbak", "vbap"):
+        scratch.execute(f"""
+            create temp table other as select * from {table}; update other set mandt = '200';
+            insert into {table} select * from other""")
+    assert "Left out for lack of VBFA: Reverse goods issue." in start(scratch, "o2c", str(scratch.folder / "source.db"))
+    sold = EVENTS["o2c"][SOLD]
+    assert mined(scratch, "o2c") == {
+        SOLD: [*sold[:7], "02-07 00:00 Issue goods", *sold[10:]],
+        REJECTED: EVENTS["o2c"][REJECTED],
+        "200/0000000815/000010": ["02-01 09:00 Create order"],
+        "200/0000000815/000020": ["02-01 09:10 Create order"],
+    }
+    assert scratch.column("select amount from o2c.cases order by case_id limit 2") == [Decimal("1.234"), 500]
+    assert tables(scratch)["CDHDR"]["cursor"] == [["udate", "utime"]]
+    assert tables(scratch)["LIPS"]["parent"] == {"table": "LIKP", "by": {"mandt": "mandt", "vbeln": "vbeln"}}
+
+
+def test_with_few_tables_and_columns_it_says_what_is_left_out(scratch):
+    few = documents(without="EBAN EKBE RBKP CDPOS CDHDR.UDATE LFA1 BKPF.AWKEY EKPO.MATNR *.MANDT *.MANDANT")
+    scratch.execute(script(few, partial(as_on_a_screen, date_format="%Y%m%d")))
+    notes = start(scratch, "p2p", str(scratch.folder / "source.db"))
+    assert "Left out CDHDR, which lacks UDATE." in notes
+    assert "Left out for lack of EBAN: Create requisition." in notes
+    assert "Left out for lack of CDHDR and CDPOS: Release order, " in notes
+    assert "# Left out for lack of EBAN" in (scratch.folder / "tracemill.yaml").read_text()
+
+    def without_changes(case, day):
+        kept = (event for event in EVENTS["p2p"][case] if re.search("goods|invoice", event))
+        return [f"{day} 00:00 Create order", *kept]
+
+    days = {BOLTS: "01-02", NUTS: "01-02", VALVES: "01-04"}
+    assert mined(scratch, "p2p") == {case[4:]: without_changes(case, day) for case, day in days.items()}
+    assert scratch.rows("select vendor, material, amount from p2p.cases order by case_id limit 2") == [
+        ("KANTO", None, 15000),
+        ("0000100001", None, Decimal("1234.5")),
+    ]
+
+
+@both_models
+def test_orders_and_items_alone_make_a_log(scratch, log):
+    orders = {name: table for name, table in documents().items() if name in ("EKKO", "EKPO", "VBAK", "VBAP")}
+    notes = start(scratch, log, write_files(scratch.folder / "export", orders))
+    assert ("EKBE, or MKPF and MSEG: Receive goods" if log == "p2p" else "LIKP and LIPS, or VBFA: Create del") in notes
+    assert {case: len(events) for case, events in mined(scratch, log).items()} == dict.fromkeys(EVENTS[log], 1)
+
+
+def test_doubts_are_named(scratch):
+    export = scratch.folder / "export"
+    scratch.write("export/EKKO.csv", "EBELN;AEDAT\n4500000001;04/01/2024\n")
+    scratch.write("export/EKKO_old.csv", "EBELN;AEDAT\n4500000001;04/01/2024\n")
+    scratch.write("export/EKPO.csv", "EBELN;EBELP;NETWR\n4500000001;10;1.234\n")
+    scratch.write("export/EBAN.csv", "BANFN;BNFPO;BADAT\n1,00E+09;10;04/01/2024\n")
+    notes = start(scratch, "p2p", str(export))
+    assert "Took EKKO.csv for EKKO, and not EKKO_old.csv." in notes
+    assert "Left out EBAN.csv: its BANFN has lost digits, as in 1,00E+09." in notes
+    assert "Set `date_order`" in notes and "Set `decimal`" in notes
+
+
+def test_what_cannot_make_a_log_is_refused_and_writes_nothing(scratch):
+    with pytest.raises(SettingsError, match="Did you mean 'sap-p2p'"):
+        write_starter(scratch.folder, None, "sap-ptp")
+    export = write_files(scratch.folder / "export", documents(without="EKPO.EBELP VBAP.MANDT"))
+    with pytest.raises(SettingsError, match=r"needs EKPO\..*EKPO\.csv, which lacks EBELP"):
+        start(scratch, "p2p", export)
+    scratch.write("export/KNA1.csv", "MANDT,KUNNR,NAME1\n200,1,Other\n")
+    with pytest.raises(SettingsError, match="clients 100, 200, but there is no MANDT in VBAP"):
+        start(scratch, "o2c", export)
+    assert not (scratch.folder / "tracemill.yaml").exists()
+
+
+def test_the_command_writes_a_model_for_sap(scratch):
+    result = CliRunner().invoke(app, ["init", str(scratch.folder), "--template", "sap-p2p"])
+    assert result.exit_code == 0 and "SAP_PASSWORD" in result.output
+    assert tables(scratch)["EKKO"]["changes"] == "EINKBELEG"
