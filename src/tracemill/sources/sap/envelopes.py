@@ -1,7 +1,7 @@
 """The XML of SOAP-RFC's requests and replies."""
 
 import re
-from collections.abc import Callable
+from itertools import chain
 
 from lxml import etree
 
@@ -10,12 +10,11 @@ from tracemill.sources.sap.calls import AbapError, Parameters
 _ENVELOPE = "http://schemas.xmlsoap.org/soap/envelope/"
 _FUNCTIONS = "urn:sap-com:document:sap:rfc:functions"
 
-# SAP's text can hold control characters, which XML refuses or, for a carriage return, changes.
+# SAP's text can hold control characters, which XML refuses.
 # They pass the parser as the 32 code points that Unicode keeps for such use.
 _STAND_INS = 0xFDD0
-_CONTROL = re.compile(
-    rb"&#0*([12]?\d|3[01]);|&#x0*(1?[\da-fA-F]);|[\0-\x08\x0b\x0c\x0e-\x1f]|\r(?=[^<>]{0,9999}</(?:WA|LINE)>)"
-)
+_CONTROL = re.compile(rb"&#0*([12]?\d|3[01]);|&#x0*(1?[\da-fA-F]);|[\0-\x08\x0b\x0c\x0e-\x1f]")
+_ROW_WITH_RETURN = re.compile(rb"<(?:WA|LINE)>[^<\r]*\r[^<]*")
 _CONTROLS_BACK = {_STAND_INS + code: code for code in range(32)}
 
 
@@ -38,8 +37,9 @@ def _fill(parent: etree._Element, values: Parameters) -> None:
 
 def reply(function: str, body: bytes) -> Parameters | None:
     """None if `body` is no reply to `function`. A fault is raised."""
-    root = None if b"\r" in body else _parsed(body)
-    has_stand_ins = root is None
+    if b"\r" in body:
+        body = _ROW_WITH_RETURN.sub(lambda row: row[0].replace(b"\r", b"&#13;"), body)
+    has_stand_ins = (root := _parsed(body)) is None
     if root is None and (root := _parsed(_CONTROL.sub(_stand_in, body))) is None:
         return None
     if (fault := root.find("{*}Body/{*}Fault")) is not None:
@@ -47,13 +47,20 @@ def reply(function: str, body: bytes) -> Parameters | None:
         raise AbapError(name or "", text or "")
     if (answer := root.find(f"{{*}}Body/{{*}}{function}.Response")) is None:
         return None
-    restored: Callable[[str], str] = (lambda text: text.translate(_CONTROLS_BACK)) if has_stand_ins else str
-    return {
-        part.tag: [{cell.tag: restored(cell.text or "") for cell in row} for row in part]
-        if len(part)
-        else (part.text or "").strip()
-        for part in answer
-    }
+    tables = {part.tag: _rows(part) for part in answer if len(part)}
+    if has_stand_ins:
+        for row in chain.from_iterable(tables.values()):
+            row.update({name: text.translate(_CONTROLS_BACK) for name, text in row.items()})
+    return {part.tag: (part.text or "").strip() for part in answer} | tables
+
+
+def _rows(table: etree._Element) -> list[dict[str, str]]:
+    # A table's rows come in one column, and most of a read's time goes here.
+    if len(table[0]) == 1 and (name := table[0][0].tag) in ("WA", "LINE"):
+        rows = [{name: cell.text or ""} for cell in table.iter(name)]
+        if len(rows) == len(table):
+            return rows
+    return [{cell.tag: cell.text or "" for cell in row} for row in table]
 
 
 def _parsed(body: bytes) -> etree._Element | None:
