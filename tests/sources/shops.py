@@ -3,8 +3,9 @@
 To add a kind, write a generator that stocks it and yields a `Shop`, and list it in `KINDS`.
 """
 
+import threading
 from collections.abc import Callable, Mapping
-from contextlib import closing, nullcontext
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from datetime import date, datetime
 from decimal import Decimal
@@ -13,7 +14,8 @@ from functools import partial
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from tests.sources.sql_support import H2File, SqliteFile, open_source, over_jdbc
+from tests.sap_server import SapServer
+from tests.sources.sql_support import Embedded, SqliteFile, open_source, over_jdbc
 from tracemill.sources.conditions import Verbatim
 from tracemill.sources.sql.generic import Generic
 from tracemill.sources.sql.urls import resolve
@@ -27,7 +29,7 @@ ORDER_TYPES = {
 }
 ORDERS = [
     (1, "50% :off;", Decimal("0.10"), date(2024, 1, 1), datetime(2024, 1, 1, 10, 0, 0, 1)),
-    (2, "it's ü", Decimal("9999999999.99"), date(2024, 2, 29), datetime(2024, 1, 1, 10, 0, 0, 2)),
+    (2, "it's ü", Decimal("999999999.99"), date(2024, 2, 29), datetime(2024, 1, 1, 10, 0, 0, 2)),
     (3, None, None, None, None),
 ]
 AWKWARD_COLUMNS = ["Select", 'a "b" %s {0}']
@@ -35,7 +37,7 @@ SQL = """
     create table orders (id bigint primary key, note varchar(20), amount decimal(12,2), due date, changed {timestamp});
     insert into orders values
         (1, '50% :off;', 0.10, '2024-01-01', '2024-01-01 10:00:00.000001'),
-        (2, 'it''s ü', 9999999999.99, '2024-02-29', '2024-01-01 10:00:00.000002'),
+        (2, 'it''s ü', 999999999.99, '2024-02-29', '2024-01-01 10:00:00.000002'),
         (3, null, null, null, null);
     create table items (line bigint, order_id bigint, id bigint, primary key (order_id, line));
     insert into items values (1, 1, 11), (2, 1, 12), (1, 2, 21);
@@ -107,7 +109,7 @@ def mariadb(fixture, folder):
 
 
 def h2(fixture, folder):
-    with closing(H2File(folder / "shop")) as database:
+    with closing(Embedded(f"jdbc:h2:{folder}/shop")) as database:
         yield _in_database(database, database.settings, "id = (select sum(x + 1) from system_range(1, 1e15))")
 
 
@@ -123,6 +125,34 @@ def files(fixture, folder):
         empty_basket=lambda: write("basket", pa.schema({"id": pa.int64()}).empty_table()),
         table="{}.parquet".format,
     )
+
+
+def sap(fixture, folder):
+    """The stand-in, not a real system."""
+
+    @contextmanager
+    def stalled():
+        over = threading.Event()
+        server.on_call = lambda call: over.wait()
+        try:
+            yield
+        finally:
+            over.set()
+
+    with SapServer() as server:
+        server.add("ORDERS", "ID INT8; NOTE 20, AMOUNT DEC 12.2, DUE DATS", [order[:4] for order in ORDERS])
+        server.add("ITEMS", "ORDER_ID INT8, LINE INT8; ID INT8", [(1, 1, 11), (1, 2, 12), (2, 1, 21)])
+        parts = [(111, 1, 1), (121, 1, 2), (211, 2, 1), (221, 2, 2)]
+        server.add("PARTS", "ID INT8; OF_ORDER INT8, OF_LINE INT8", parts)
+        server.add("BASKET", "ID INT8;", [(1,)])
+        server.add("OPEN_ORDERS", "ID INT8;", [(3,)], kind="VIEW")
+        server.add("ORDER", "SELECT 5; /ACME/DUE DATS")
+        yield Shop(
+            open=partial(open_source, server.settings),
+            empty_basket=partial(server.execute, "delete from BASKET"),
+            stalled=stalled,
+            awkward_columns=("SELECT", "/ACME/DUE"),
+        )
 
 
 KINDS = {
@@ -141,6 +171,14 @@ KINDS = {
             "suggestions": "a folder may be too large to search for a like name",
             "snapshot": "each file is read as it is at that moment",
             "waiting": "a read of a file waits for nobody",
+        },
+    ),
+    "sap": Kind(
+        sap,
+        gaps={
+            "nulls": "SAP has initial values instead, and keeps a time of day apart from its date",
+            "pasted SQL": "a `where` is Open SQL",
+            "snapshot": "each call is a transaction of its own",
         },
     ),
 }

@@ -17,7 +17,7 @@ from tracemill.sources.sql import open_database
 from tracemill.sources.sql.jdbc import address, java
 
 _SETTINGS = TypeAdapter(SourceSettings)
-_JAR_PACKAGES = {"h2": "libh2-java", "postgresql": "libpostgresql-jdbc-java"}
+_JAR_PACKAGES = {"derby": "libderby-java", "h2": "libh2-java", "postgresql": "libpostgresql-jdbc-java"}
 
 
 def jar(name):
@@ -37,13 +37,13 @@ def over_jdbc(postgres):
     return {"type": "jdbc", "url": url, "jars": [jar("postgresql")], "user": postgres.user}
 
 
-class H2File:
-    """Open for writing until `close`, as by the application that owns it."""
+class Embedded:
+    """An H2 or Derby database, open for writing until `close`, as by the application that owns it."""
 
-    def __init__(self, path, user="sa", password=""):
-        url = f"jdbc:h2:{path}"
-        self.settings = {"type": "jdbc", "url": url, "jars": [jar("h2")], "user": user, "password": password}
-        driver = java.load_driver(address.resolve(url, (jar("h2"),), None, None, None, Path()))
+    def __init__(self, url, user="sa", password=""):
+        jars = (jar(url.split(":")[1]),)
+        self.settings = {"type": "jdbc", "url": url, "jars": list(jars), "user": user, "password": password}
+        driver = java.load_driver(address.resolve(url, jars, None, None, None, Path()))
         logon = java.JClass("java.util.Properties")()
         logon.putAll({"user": user, "password": password})
         self._connection = driver.connect(url, logon)

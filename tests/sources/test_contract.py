@@ -108,7 +108,7 @@ def test_conditions(shop, source, ids, needs):
     for condition, expected in [
         (Compare("due", "=", date(2024, 2, 29)), [2]),
         (Compare("due", "<", date(2024, 2, 29)), [1]),
-        (Compare("amount", ">", Decimal("9999999999.98")), [2]),
+        (Compare("amount", ">", Decimal("999999999.98")), [2]),
         (Compare("note", "=", "it's ü"), [2]),
         (Compare("note", "=", "\\' or 1=1 -- "), []),
         (IsNull("due"), [3]),

@@ -1,4 +1,4 @@
-"""What is particular to JDBC, with Debian's drivers for H2 and PostgreSQL."""
+"""What is particular to JDBC, with Debian's drivers for H2, PostgreSQL and Derby."""
 
 import os
 import shutil
@@ -18,12 +18,13 @@ import pytest
 from jpype import JClass
 
 from tests.scratch import wait_for
-from tests.sources.sql_support import H2File, jar, load, open_source, over_jdbc, read
+from tests.sources.sql_support import Embedded, jar, load, open_source, over_jdbc, read
 from tests.sources.test_sql_postgres import READERS, VALUES
 from tracemill.errors import DataError, RunCancelledError, SettingsError, SourceError, SourceUnavailableError
 from tracemill.secrets import redact
 from tracemill.sources.conditions import Compare, HasParent, Verbatim
-from tracemill.sources.sql.jdbc import address, products
+from tracemill.sources.sql.jdbc import address
+from tracemill.sources.sql.tables import INSTANT, TIMESTAMP
 
 DIGITS_45 = "1234567890" * 4 + ".12345"
 H2_VALUES = [
@@ -44,19 +45,19 @@ H2_VALUES = [
     ("blob", "X''", pa.binary(), b""),
     # A day that the Gregorian reform skipped, and an hour that Berlin did.
     ("date", "'1582-10-10'", pa.date32(), date(1582, 10, 10)),
-    ("timestamp", "'2024-03-31 02:30:00'", pa.timestamp("us"), datetime(2024, 3, 31, 2, 30)),
-    ("timestamp(9)", "'0001-01-01 00:00:00.000001999'", pa.timestamp("us"), datetime(1, 1, 1, 0, 0, 0, 1)),
-    ("timestamp with time zone", "'2024-06-01 12:00:00+02'", pa.timestamp("us", "UTC"), datetime(2024, 6, 1, 10, tzinfo=UTC)),
+    ("timestamp", "'2024-03-31 02:30:00'", TIMESTAMP, datetime(2024, 3, 31, 2, 30)),
+    ("timestamp(9)", "'0001-01-01 00:00:00.000001999'", TIMESTAMP, datetime(1, 1, 1, 0, 0, 0, 1)),
+    ("timestamp with time zone", "'2024-06-01 12:00:00+02'", INSTANT, datetime(2024, 6, 1, 10, tzinfo=UTC)),
     ("time(3)", "'10:00:00.5'", pa.string(), "10:00:00.500000"),
     ("uuid", "'00000000-0000-0000-0000-00000000000a'", pa.string(), "00000000-0000-0000-0000-00000000000a"),
     ("json", """json '{"a":1}'""", pa.string(), '{"a":1}'),
     ("enum('fine')", "'fine'", pa.string(), "fine"),
-]  # fmt: skip
+]
 
 
 @pytest.fixture
 def h2(tmp_path):
-    with closing(H2File(tmp_path / "legacy")) as database:
+    with closing(Embedded(f"jdbc:h2:{tmp_path}/legacy")) as database:
         yield database
 
 
@@ -128,13 +129,17 @@ def test_schemas_comments_and_names_that_look_like_patterns(h2):
         assert [c.name for c in source.describe("a\\b").columns] == ["THIRD"]
 
 
-def test_an_unknown_database_gets_portable_sql(h2, monkeypatch):
-    monkeypatch.delitem(products._TRAITS, "h2")
-    h2.execute("""create table t as select x id, dateadd(day, x, date '2024-01-01') d,
-        dateadd(day, x, timestamp '2024-01-01 00:00:00') at from system_range(1, 3)""")
-    parent = HasParent("t", (("id", "id"), ("d", "d")), Compare("at", ">", datetime(2024, 1, 3)))
-    assert fetch(h2.settings, "t", parent).values("ID") == [3]
-    assert fetch(h2.settings, "t", Compare("d", "=", date(2024, 1, 2))).values("ID") == [1]
+def test_an_unknown_database_with_an_old_driver(tmp_path, monkeypatch):
+    """Derby has neither standard literals, nor row values, nor `java.time`."""
+    monkeypatch.chdir(tmp_path)  # Its log goes there.
+    with closing(Embedded("jdbc:derby:memory:old;create=true")) as derby:
+        derby.execute("create table t (id int, d date, ts timestamp)")
+        derby.execute("insert into t values (1, '2024-01-01', null), (2, '2024-02-29', '2024-03-31 02:30:00.000001')")
+    parent = HasParent("t", (("id", "id"), ("d", "d")), Compare("ts", ">", datetime(2024, 3, 31, 2, 30)))
+    assert fetch(derby.settings, "t", parent).table.to_pylist() == [
+        {"ID": 2, "D": date(2024, 2, 29), "TS": datetime(2024, 3, 31, 2, 30, 0, 1)}
+    ]
+    assert fetch(derby.settings, "t", Compare("d", "=", date(2024, 1, 1))).values("TS") == [None]
 
 
 def test_rows_stream_in_full_chunks_before_the_query_has_ended(postgres, h2):
@@ -167,7 +172,7 @@ def test_a_where_cannot_write(postgres, h2):
 
 def test_a_project_with_relative_paths_runs_a_delta(scratch, monkeypatch):
     def change(sql):
-        with closing(H2File(scratch.folder / "legacy", password="sesame;&")) as database:
+        with closing(Embedded(f"jdbc:h2:{scratch.folder}/legacy", password="sesame;&")) as database:
             database.execute(sql)
 
     shutil.copy(jar("h2"), scratch.folder / "my h2.jar")

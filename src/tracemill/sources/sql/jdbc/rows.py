@@ -20,11 +20,12 @@ from tracemill.sources.sql.chunks import times_from_text
 # Random, so that no data holds them.
 _SEPARATOR = f"\x1f{secrets.token_urlsafe(9)}"
 _NULL = f"\x1e{secrets.token_urlsafe(9)}"
+_BOXES = {pa.bool_(): "java.lang.Boolean", pa.float32(): "java.lang.Float", pa.float64(): "java.lang.Double"}
 _DAYS_OUT_OF_RANGE = 3_000_000
 
 
 class Rows:
-    """Binary columns come as they are, and all others as text that loses nothing and that no time zone has touched."""
+    """Binary columns come as they are, and all others as text that loses nothing."""
 
     def __init__(self, results: Any, table: str, columns: Sequence[Column], fetch_rows: int) -> None:
         self._results = results
@@ -122,19 +123,27 @@ def _getter(about: Any, position: int, column: Column) -> Any:
     if fetched_as in ("NUMERIC", "DECIMAL") and not column.text_of:
         return _method("java.sql.ResultSet", "getBigDecimal", JInt)
     if fetched_as == "TIMESTAMP_WITH_TIMEZONE" or about.getColumnTypeName(position) == "timestamptz":
-        wanted = "java.time.OffsetDateTime"
-    elif pa.types.is_timestamp(column.type):
-        wanted = "java.time.LocalDateTime"
-    elif column.type == pa.date32():
-        wanted = "java.time.LocalDate"
-    elif column.type == pa.bool_():
-        wanted = "java.lang.Boolean"
-    elif pa.types.is_floating(column.type):
-        wanted = "java.lang.Float" if column.type == pa.float32() else "java.lang.Double"
-    else:
-        return _method("java.sql.ResultSet", "getString", JInt)
-    get_object = _method("java.sql.ResultSet", "getObject", JInt, JClass("java.lang.Class"))
-    return JClass("java.lang.invoke.MethodHandles").insertArguments(get_object, 2, JClass(wanted).class_)
+        return _time("java.time.OffsetDateTime", "getTimestamp")
+    if pa.types.is_timestamp(column.type):
+        return _time("java.time.LocalDateTime", "getTimestamp")
+    if column.type == pa.date32():
+        return _time("java.time.LocalDate", "getDate")
+    if column.type in _BOXES:
+        return _object(_BOXES[column.type])
+    return _method("java.sql.ResultSet", "getString", JInt)
+
+
+def _object(kind: str) -> Any:
+    get = _method("java.sql.ResultSet", "getObject", JInt, JClass("java.lang.Class"))
+    return JClass("java.lang.invoke.MethodHandles").insertArguments(get, 2, JClass(kind).class_)
+
+
+def _time(kind: str, old_getter: str) -> Any:
+    """Many drivers still lack `java.time`. The old classes go through Java's zone, which is why that is UTC."""
+    handles, get = JClass("java.lang.invoke.MethodHandles"), _object(kind)
+    old = _method("java.sql.ResultSet", old_getter, JInt).asType(get.type())
+    refusal = JClass("java.sql.SQLException").class_
+    return handles.catchException(get, refusal, handles.dropArguments(old, 0, refusal))
 
 
 def _method(owner: str, name: str, *parameters: Any) -> Any:

@@ -30,7 +30,7 @@ _CONNECTION_REJECTED = "08004"
 _REMEDIES = {
     "UnsupportedClassVersionError": "The driver needs a newer Java.",
     "NoClassDefFoundError": "Add the jar that has this class to `jars`.",
-    "AbstractMethodError": "Use a driver for JDBC 4.2 or later.",
+    "AbstractMethodError": "Use a driver for JDBC 4.1 or later.",
     "OutOfMemoryError": "Lower `chunk_rows`, or give Java more memory, as in JAVA_TOOL_OPTIONS=-Xmx4g.",
 }
 
@@ -44,10 +44,9 @@ class DriverError(Exception):
         self.transient = isinstance(thrown, kinds) or (
             state.startswith(_TRANSIENT_STATES) and state != _CONNECTION_REJECTED
         )
-        reasons = [_reason(thrown)]
-        if cause := thrown.getCause():
-            reasons.append(_reason(cause))
-        super().__init__(reasons[0] if reasons[-1] in reasons[0] else " ".join(reasons))
+        reason, cause = _reason(thrown), thrown.getCause()
+        repeats = cause is None or str(cause.getMessage()) in str(thrown.getMessage())
+        super().__init__(reason if repeats else f"{reason} {_reason(cause)}")
 
 
 def _reason(thrown: Any) -> str:
