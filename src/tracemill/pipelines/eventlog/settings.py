@@ -1,8 +1,8 @@
 """`type: eventlog`."""
 
 from collections.abc import Mapping
-from functools import lru_cache
 from datetime import timedelta
+from functools import lru_cache
 from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator

@@ -1,0 +1,104 @@
+"""How an agent or a desktop calls its server: client credentials, a proxy, an own CA, and errors in our terms."""
+
+import ssl
+import threading
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import httpx
+from pydantic import Field
+
+from tracemill.errors import CredentialsError, ServerError, ServerUnavailableError, SettingsError
+from tracemill.secrets import expand, protect, redact
+from tracemill.settings import Settings
+
+_WORTH_ANOTHER_TRY = (408, 429)
+
+
+class UplinkSettings(Settings):
+    server: str
+    room: str
+    client_id: str
+    client_secret: str = Field(repr=False)
+    proxy: str | None = Field(None, repr=False)
+    """Default: what HTTPS_PROXY and NO_PROXY say."""
+    ca_file: str | None = None
+
+
+class Uplink:
+    """Safe to share between threads. Paths in the settings are relative to `folder`."""
+
+    def __init__(self, settings: UplinkSettings, folder: Path) -> None:
+        self._server = expand(settings.server).rstrip("/")
+        self._room = settings.room
+        self._credentials = {
+            "client_id": expand(settings.client_id),
+            "client_secret": protect(expand(settings.client_secret)),
+        }
+        self._token: str | None = None
+        self._renewing = threading.Lock()
+        if not self._server.lower().startswith(("https://", "http://")):
+            raise SettingsError(f"server: {redact(self._server)!r} is not an address. Write it like https://host:8420")
+        try:
+            trusted = ssl.create_default_context(cafile=settings.ca_file and folder / expand(settings.ca_file))
+            self._http = httpx.Client(verify=trusted, proxy=settings.proxy and expand(settings.proxy))
+        except OSError as error:
+            raise SettingsError(f"ca_file: {settings.ca_file} is not a readable PEM file: {error}") from None
+        except (ValueError, httpx.InvalidURL):
+            raise SettingsError("proxy: this is not a proxy's address. Write it like http://host:3128") from None
+
+    def request(self, method: str, route: str, *, timeout: float = 60, **body: Any) -> httpx.Response:
+        """Calls a route under the room. A `content` may be sent twice, so it must not be a one-time iterator."""
+        path, headers = f"/api/v1/{quote(self._room, safe='')}/{route}", body.pop("headers", {})
+        refused = None
+        for _ in range(2):
+            token = self._token_other_than(refused)
+            reply = self._send(method, path, timeout, headers={**headers, "Authorization": f"Bearer {token}"}, **body)
+            if reply.status_code != 401:
+                return _accepted(reply)
+            refused = token
+        raise CredentialsError(f"The credentials are not for the room {self._room!r}. Check `room`.", 401)
+
+    def close(self) -> None:
+        self._http.close()
+
+    def _token_other_than(self, refused: str | None) -> str:
+        with self._renewing:
+            if self._token is None or self._token == refused:
+                reply = self._send(
+                    "POST", "/oauth/token", 60, data={"grant_type": "client_credentials", **self._credentials}
+                )
+                if reply.status_code in (401, 429):
+                    raise CredentialsError(
+                        f"{self._server} refused the credentials. Check `client_id` and `client_secret`.", 401
+                    )
+                self._token = str(_content(_accepted(reply)).get("access_token"))
+            return self._token
+
+    def _send(self, method: str, path: str, timeout: float, **body: Any) -> httpx.Response:
+        try:
+            return self._http.request(method, self._server + path, timeout=timeout, **body)
+        except (httpx.HTTPError, httpx.InvalidURL) as error:
+            reason = str(error) or type(error).__name__
+            raise ServerUnavailableError(redact(f"{self._server} could not be reached: {reason}")) from None
+
+
+def _accepted(reply: httpx.Response) -> httpx.Response:
+    status = reply.status_code
+    if reply.is_success:
+        # A hotel's or a company's portal answers 200 to anything, and that must not count as "stored".
+        if "tracemill-version" not in reply.headers:
+            raise ServerUnavailableError(f"What answers at {reply.url.host} is not a tracemill server.")
+        return reply
+    reason = _content(reply).get("detail") if "tracemill-version" in reply.headers else None
+    if reason is None or status >= 500 or status in _WORTH_ANOTHER_TRY:
+        raise ServerUnavailableError(f"The server answered {status}: {reason or reply.reason_phrase}", status)
+    raise (CredentialsError if status == 403 else ServerError)(str(reason), status)
+
+
+def _content(reply: httpx.Response) -> dict[str, Any]:
+    try:
+        return dict(reply.json())
+    except (ValueError, TypeError):
+        return {}
