@@ -1,7 +1,5 @@
 import itertools
-import sqlite3
 from collections import Counter, defaultdict
-from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -9,9 +7,10 @@ import pytest
 from tracemill import Project
 from tracemill.cli.tour import print_tour
 from tracemill.demo import SPAN, write_demo
+from tracemill.demo.batch import scheduled_runs
 from tracemill.demo.desktop import workdays
 from tracemill.demo.erp import order_number, write_erp
-from tracemill.demo.story import EUROS_PER_UNIT, SLOW_PLANT, VENDORS, ZONE, Activity, simulate
+from tracemill.demo.story import SLOW_PLANT, VENDORS, ZONE, Activity, simulate
 from tracemill.errors import SettingsError
 
 # The six months before it hold a new year and a change of the clocks.
@@ -37,7 +36,7 @@ def rows(project, query):
 
 
 def cases(orders):
-    return {f"{order_number(order)}/{item.number:05}": (order, item) for order in orders for item in order.items}
+    return {f"100/{order_number(order)}/{item.number:05}": (order, item) for order in orders for item in order.items}
 
 
 def told(orders):
@@ -53,7 +52,7 @@ def told(orders):
 
 def mined(project):
     found = defaultdict(list)
-    from_erp = "select case_id, activity, time from p2p.events where activity <> 'Review invoice' order by case_id, seq"
+    from_erp = "select case_id, activity, time from p2p.events where origin like 'erp.%' order by case_id, seq"
     for event in project.sql(from_erp).to_pylist():
         found[event["case_id"]].append((event["activity"], event["time"].astimezone(ZONE)))
     return found
@@ -66,14 +65,22 @@ def test_the_event_log_is_the_story(demo):
     assert {activity for steps in story.values() for activity, _ in steps} == set(Activity)
 
 
-def test_cases_have_their_vendor_plant_and_amount_in_euros(demo):
-    story = cases(simulate(NOW - SPAN, NOW))
-    for case in demo.sql("from p2p.cases").to_pylist():
+def test_cases_have_their_vendor_plant_and_amount(demo):
+    assert_attributes(demo, simulate(NOW - SPAN, NOW))
+
+
+def assert_attributes(project, orders):
+    story = cases(orders)
+    for case in project.sql("from p2p.cases").to_pylist():
         order, item = story[case["case_id"]]
         changed = {step.activity: step.value for step in item.steps}
         amount = changed.get(Activity.CHANGE_PRICE, item.price) * changed.get(Activity.CHANGE_QUANTITY, item.quantity)
-        assert (case["vendor"], case["plant"]) == (order.vendor.name, order.plant)
-        assert float(case["amount"]) == pytest.approx(amount * EUROS_PER_UNIT[order.vendor.currency], abs=0.011)
+        assert (case["vendor"], case["currency"], case["plant"]) == (
+            order.vendor.name,
+            order.vendor.currency,
+            order.plant,
+        )
+        assert float(case["amount"]) == pytest.approx(amount, abs=0.51 if case["currency"] == "JPY" else 0.006)
 
 
 def test_an_analyst_finds_the_bottlenecks(demo):
@@ -96,9 +103,21 @@ def test_every_attempt_to_book_an_invoice_is_found(demo, bookings):
 
 
 def test_reviews_join_their_order_items(demo, bookings):
-    found = rows(demo, "select case_id, time from p2p.events where activity = 'Review invoice'")
-    told = [(f"{order_number(b.invoice.order)}/{b.invoice.item.number:05}", b.start) for b in bookings]
+    found = rows(demo, "select case_id, time from p2p.events where origin like 'desktop.%'")
+    told = [(f"100/{order_number(b.invoice.order)}/{b.invoice.item.number:05}", b.start) for b in bookings]
     assert sorted(found) == sorted(told)
+
+
+def test_payments_meet_the_job_that_sent_them_to_the_bank(demo):
+    jobs = (job for run in scheduled_runs(NOW) for job in run.children if job.task.name == "SEND_BANK_FILE")
+    # The job runs in the small hours.
+    sent = {job.start.astimezone(ZONE).date() - timedelta(days=1): (job.start, job.end) for job in jobs}
+    story = told(simulate(NOW - SPAN, NOW))
+    paid = {case: steps[-1][1].date() for case, steps in story.items() if steps[-1][0] is Activity.PAY}
+    found = rows(demo, "select case_id, start, time from p2p.events where origin = 'batch.con'")
+    assert sorted(found) == sorted((case, *sent[day]) for case, day in paid.items() if day in sent)
+    everywhere = "select case_id from p2p.events group by 1 having count(distinct split_part(origin, '.', 1)) = 3"
+    assert len(rows(demo, everywhere)) > 50
 
 
 def test_the_log_of_screens_shows_that_overbilled_invoices_take_longer(demo, bookings):
@@ -134,7 +153,7 @@ def test_user_names_are_not_stored(demo):
     assert len(resources) == len(users) and not resources & users
 
 
-def test_a_delta_keeps_every_table_right_without_warnings(tmp_path, caplog):
+def test_a_delta_keeps_the_log_right_without_warnings(tmp_path, caplog):
     write_demo(tmp_path, now=NOW)
     project = Project.open(tmp_path)
     project.run()
@@ -143,10 +162,7 @@ def test_a_delta_keeps_every_table_right_without_warnings(tmp_path, caplog):
     write_erp(tmp_path / "erp.db", later)
     project.run()
     assert mined(project) == told(later)
-    with closing(sqlite3.connect(tmp_path / "erp.db")) as db:
-        for (table,) in db.execute("select name from sqlite_master where type = 'table'").fetchall():
-            count = f"select count(*) from {table}"
-            assert project.sql(f"from erp.{table}").num_rows == db.execute(count).fetchone()[0], table
+    assert_attributes(project, later)
     assert [record.message for record in caplog.records if record.levelname == "WARNING"] == []
 
 

@@ -1,20 +1,22 @@
 import sqlite3
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
-from importlib.resources import files
 
 import pytest
 
 from tests.scratch import Scratch
+from tracemill.demo import write_settings
 from tracemill.demo.automic import write_automic
 from tracemill.demo.batch import LATE_NIGHTS_AGO, scheduled_runs
-from tracemill.demo.story import ZONE
+from tracemill.demo.erp import write_erp
+from tracemill.demo.story import ZONE, simulate
 
 
 def test_the_batch_has_a_late_night_an_active_run_and_a_forecast(tmp_path):
     demo, now = Scratch(tmp_path), datetime.now(UTC)
     write_automic(tmp_path / "automic.db", now)
-    demo.configure(files("tracemill.demo").joinpath("tracemill.yaml").read_text("utf-8"))
+    write_erp(tmp_path / "erp.db", simulate(now - timedelta(days=7), now))
+    write_settings(tmp_path)
     with demo.open() as project:
         assert [(run.pipeline, *run.warnings) for run in project.run("batch")] == [("batch",), ("nights",)]
 

@@ -71,7 +71,6 @@ CASES = {
     "p2p": [("KANTO", "JPY", "150", "15000"), ("Müller", "EUR", "1234.5", "1234.5"), ("Müller", "EUR", "80", "80")],
     "o2c": [("Gulf", "KWD", "12.34", "1.234"), ("Gulf", "KWD", "5000", "500")],
 }
-both_models = pytest.mark.parametrize("log", EVENTS)
 
 
 def start(scratch, log, origin=None):
@@ -141,14 +140,14 @@ def test_sales_from_a_new_sap_system(scratch):
 def test_from_files_as_sap_stores_them_with_no_ekbe_or_bseg(scratch):
     notes = start(scratch, "p2p", write_files(scratch.folder / "export", documents(without="EKBE BSEG")))
     assert_right(scratch, "p2p")
-    assert "Left out" not in notes and "lpad" not in (scratch.folder / "tracemill.yaml").read_text()
+    assert "Left out" not in notes and "These bring" not in (scratch.folder / "tracemill.yaml").read_text()
     assert scratch.column("select distinct movement_type from p2p.events order by 1") == [
         *("101", "102", "105", "122", None)
     ]
     assert not scratch.files_holding("TREASURY")
 
 
-@both_models
+@pytest.mark.parametrize("log", EVENTS)
 def test_from_lists_that_went_through_a_spreadsheet(scratch, log):
     spell = partial(as_on_a_screen, date_format="%d.%m.%Y" if log == "p2p" else "%m/%d/%Y")
     export = documents(without="LIKP VBRK BSEG" if log == "o2c" else "")
@@ -179,6 +178,7 @@ def test_from_a_copy_of_text_with_two_clients_and_no_document_flow(scratch):
         "200/0000000815/000020": ["02-01 09:10 Create order"],
     }
     assert scratch.column("select amount from o2c.cases order by case_id limit 2") == [Decimal("1.234"), 500]
+    assert tables(scratch)["VBAK"]["changes"] == "VERKBELEG"
     assert tables(scratch)["CDHDR"]["cursor"] == [["udate", "utime"]]
     assert tables(scratch)["LIPS"]["parent"] == {"table": "LIKP", "by": {"mandt": "mandt", "vbeln": "vbeln"}}
 
@@ -204,12 +204,11 @@ def test_with_few_tables_and_columns_it_says_what_is_left_out(scratch):
     ]
 
 
-@both_models
-def test_orders_and_items_alone_make_a_log(scratch, log):
-    orders = {name: table for name, table in documents().items() if name in ("EKKO", "EKPO", "VBAK", "VBAP")}
-    notes = start(scratch, log, write_files(scratch.folder / "export", orders))
-    assert ("EKBE, or MKPF and MSEG: Receive goods" if log == "p2p" else "LIKP and LIPS, or VBFA: Create del") in notes
-    assert {case: len(events) for case, events in mined(scratch, log).items()} == dict.fromkeys(EVENTS[log], 1)
+def test_orders_and_items_alone_make_a_log(scratch):
+    orders = {name: table for name, table in documents().items() if name in ("VBAK", "VBAP")}
+    notes = start(scratch, "o2c", write_files(scratch.folder / "export", orders))
+    assert "for lack of LIKP and LIPS, or VBFA: Create delivery." in notes and "For lack of TCURX" in notes
+    assert mined(scratch, "o2c") == {case: events[:1] for case, events in EVENTS["o2c"].items()}
 
 
 def test_doubts_are_named(scratch):

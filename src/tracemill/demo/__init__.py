@@ -9,6 +9,7 @@ from tracemill.demo.desktop import workdays, write_recordings
 from tracemill.demo.erp import write_erp
 from tracemill.demo.story import simulate
 from tracemill.errors import SettingsError
+from tracemill.project.starter.sap import model_settings
 
 __all__ = ["write_demo"]
 
@@ -28,4 +29,11 @@ def write_demo(folder: Path, *, now: datetime | None = None) -> None:
     write_erp(folder / "erp.db", orders)
     write_recordings(folder / "recordings" / "clerks.csv", workdays(orders, now), now)
     write_automic(folder / "automic.db", now)
-    (folder / "tracemill.yaml").write_bytes(files(__name__).joinpath("tracemill.yaml").read_bytes())
+    write_settings(folder)
+
+
+def write_settings(folder: Path) -> None:
+    """The ready purchase-to-pay model, fitted to the folder's erp.db, with the demo's other pipelines."""
+    extension = files(__name__).joinpath("tracemill.yaml.jinja").read_text("utf-8")
+    text, _ = model_settings("sap-p2p", str(folder / "erp.db"), folder, extension=extension)
+    (folder / "tracemill.yaml").write_text(text, "utf-8")

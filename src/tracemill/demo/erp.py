@@ -9,7 +9,9 @@ from pathlib import Path
 
 from tracemill.demo.story import EUROS_PER_UNIT, VENDORS, Activity, Item, Order, Step
 
-CLIENT, COMPANY, NO_DATE = "100", "1000", "00000000"
+CLIENT, COMPANY = "100", "1000"
+OPEN = ("00000000", "00000000", "")
+"""AUGDT, AUGCP and AUGBL of a line that is not cleared."""
 CURRENCY_DECIMALS = {"JPY": 0, "KWD": 3}
 
 Row = tuple[str, tuple[object, ...]]
@@ -85,12 +87,10 @@ def _invoice_rows(order: Order, item: Item, key: tuple[str, ...], posted: Step, 
     vendor, currency = f"{order.vendor.number:010}", order.vendor.currency
     invoice, year = f"51{posted.document:08}", str(posted.time.year)
     amount = _stored(order, quantity * posted.value)
-    yield "RBKP", (CLIENT, invoice, year, COMPANY, vendor, amount, currency, *_entered(posted))
-    yield "RSEG", (CLIENT, invoice, year, "000001", *key[1:], quantity, amount)
     yield "EKBE", (*key, "00", "2", year, invoice, "0001", "Q", "", "S", quantity, amount, currency, *_entered(posted))
 
     entry = (CLIENT, COMPANY, f"19{posted.document:08}", year)
-    block, clearing = "", (NO_DATE, "")
+    block, clearing = "", OPEN
     for step in item.steps:
         if step.activity in (Activity.BLOCK, Activity.UNBLOCK):
             old, block = block, "A" if step.activity is Activity.BLOCK else ""
@@ -98,13 +98,13 @@ def _invoice_rows(order: Order, item: Item, key: tuple[str, ...], posted: Step, 
             yield from _change(step, "BELEG", "".join(entry), "FB02", field)
         elif step.activity is Activity.PAY:
             payment = (CLIENT, COMPANY, f"20{step.document:08}", str(step.time.year))
-            clearing = (_day(step), payment[2])
+            clearing = (_day(step), _day(step), payment[2])
             yield "BKPF", (*payment, "KZ", currency, "BKPF", payment[2] + COMPANY + payment[3], *_entered(step))
             yield "BSEG", (*payment, "001", "K", "S", amount, vendor, "", *clearing)
-            yield "BSEG", (*payment, "002", "S", "H", amount, "", "", NO_DATE, "")
+            yield "BSEG", (*payment, "002", "S", "H", amount, "", "", *OPEN)
     yield "BKPF", (*entry, "RE", currency, "RMRP", invoice + year, *_entered(posted))
     yield "BSEG", (*entry, "001", "K", "H", amount, vendor, block, *clearing)
-    yield "BSEG", (*entry, "002", "S", "S", amount, "", "", NO_DATE, "")
+    yield "BSEG", (*entry, "002", "S", "S", amount, "", "", *OPEN)
 
 
 def _change(step: Step, object_class: str, object_id: str, transaction: str, field: tuple[str, ...]) -> Iterator[Row]:

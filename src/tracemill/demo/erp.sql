@@ -26,21 +26,13 @@ create table CDPOS (
     MANDANT text, OBJECTCLAS text, OBJECTID text, CHANGENR text, TABNAME text, TABKEY text, FNAME text, CHNGIND text,
     VALUE_OLD text, VALUE_NEW text,
     primary key (MANDANT, OBJECTCLAS, OBJECTID, CHANGENR, TABNAME, TABKEY, FNAME, CHNGIND));
-create table RBKP (
-    MANDT text, BELNR text, GJAHR text,
-    BUKRS text, LIFNR text, RMWWR decimal(13,2), WAERS text, BUDAT text, CPUDT text, CPUTM text, USNAM text,
-    primary key (MANDT, BELNR, GJAHR));
-create table RSEG (
-    MANDT text, BELNR text, GJAHR text, BUZEI text,
-    EBELN text, EBELP text, MENGE decimal(13,3), WRBTR decimal(13,2),
-    primary key (MANDT, BELNR, GJAHR, BUZEI));
 create table BKPF (
     MANDT text, BUKRS text, BELNR text, GJAHR text,
     BLART text, WAERS text, AWTYP text, AWKEY text, BUDAT text, CPUDT text, CPUTM text, USNAM text,
     primary key (MANDT, BUKRS, BELNR, GJAHR));
 create table BSEG (
     MANDT text, BUKRS text, BELNR text, GJAHR text, BUZEI text,
-    KOART text, SHKZG text, WRBTR decimal(13,2), LIFNR text, ZLSPR text, AUGDT text, AUGBL text,
+    KOART text, SHKZG text, WRBTR decimal(13,2), LIFNR text, ZLSPR text, AUGDT text, AUGCP text, AUGBL text,
     primary key (MANDT, BUKRS, BELNR, GJAHR, BUZEI));
 create table LFA1 (MANDT text, LIFNR text, NAME1 text, LAND1 text, primary key (MANDT, LIFNR));
 create table TCURX (CURRKEY text primary key, CURRDEC integer);

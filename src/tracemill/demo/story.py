@@ -29,7 +29,7 @@ class Activity(StrEnum):
     INVOICE = "Post invoice"
     BLOCK = "Block payment"
     UNBLOCK = "Remove payment block"
-    PAY = "Pay invoice"
+    PAY = "Clear invoice"
 
 
 @dataclass(frozen=True)

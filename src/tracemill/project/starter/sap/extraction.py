@@ -47,10 +47,10 @@ class Extraction:
         return "select " + ",\n       ".join(filter(None, [kept, *changed])) + f"\nfrom erp.{name}"
 
     def _used(self, name: str) -> list[str]:
+        """Not the whole key: the log may mention a part of it, such as LIFNR, only as another table's column."""
         table = self._tables[name]
-        return [
-            c for c in dict.fromkeys(f"{table.key} {table.needed} {table.optional}".split()) if c in self._mentioned
-        ]
+        client = [column for column in table.key.split() if column in CLIENTS]
+        return [c for c in [*client, *table.needed.split(), *table.optional.split()] if c in self._mentioned]
 
     def _stored(self, name: str, column: str) -> str:
         found, stock = self._stock.tables[name], self._stock

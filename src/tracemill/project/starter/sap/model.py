@@ -1,7 +1,6 @@
 """Writes a model's template out for the tables that are there."""
 
 import re
-from dataclasses import replace
 from pathlib import Path
 
 import jinja2
@@ -43,7 +42,7 @@ def model_settings(name: str, origin: str | None, project: Path, *, extension: s
     draft = template.render(common, notes=[], tables={}, repairs={})
     words = set(re.findall(r"erp\.\w+|\w+", draft))
     read = {
-        table: replace(layout, where={}) if table in questions.unfiltered else layout
+        table: layout.with_all_rows() if table in questions.unfiltered else layout
         for table, layout in model.items()
         if f"erp.{table}" in words
     }

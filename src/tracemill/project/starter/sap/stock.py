@@ -85,10 +85,19 @@ def stock_of_copy(model: Mapping[str, SapTable], place: str, project: Path) -> S
     )
     stock.decimal_mark = _settled(shown_decimal_mark, stock, AMOUNTS, "Amounts")
     stock.date_order = _settled(shown_date_order, stock, DATES, "Dates")
-    if "TCURX" in stock.tables and any(values.first(r"\d\d[./]\d\d[./]\d{4}") for values in stock.samples(*DATES)):
+    _decide_on_scaling(stock)
+    return stock
+
+
+def _decide_on_scaling(stock: Stock) -> None:
+    """A screen has moved the decimal point already."""
+    if "TCURX" not in stock.tables:
+        stock.notes.append("For lack of TCURX, amounts are taken as they stand. SAP stores 1,000 yen as 10.00.")
+    elif any(values.first(r"\d\d?[./]\d\d?[./]\d{4}") for values in stock.samples(*DATES)):
         del stock.tables["TCURX"]
         stock.notes.append("The dates are as a screen shows them, so the amounts are taken as shown, without TCURX.")
-    return stock
+    elif stock.source["type"] == "files":
+        stock.notes.append("Amounts are scaled by TCURX. If they were exported from a screen, start without that file.")
 
 
 def _is_named(name: str, table: str) -> bool:
@@ -117,7 +126,7 @@ def _examine(name: str, table: SapTable, chosen: Table, notes: list[str]) -> Fou
         notes.append(f"Left out {chosen.origin}, which lacks {', '.join(lacking)}.")
         return None
     values = {column: Values(chosen.sample[found]) for column, found in names.items()}
-    for column in [column for column in values if column in WIDTHS or column in ("AWKEY", "TABKEY")]:
+    for column in [column for column in values if column in WIDTHS or column in (*table.widths, "TABKEY")]:
         if rounded := values[column].first(r"\d([.,]\d+)?[Ee]\+\d+"):
             notes.append(f"Left out {chosen.origin}: its {column} has lost digits, as in {rounded}. Export it as text.")
             return None

@@ -1,7 +1,8 @@
 """What the models know of SAP's tables: their keys and columns, and how to find what changed in them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 
 def _each(width: int, columns: str) -> dict[str, int]:
@@ -17,7 +18,7 @@ WIDTHS = (
     _each(3, "MANDT MANDANT")
     | _each(5, "EBELP BNFPO")
     | _each(6, "POSNR POSNV VGPOS AUPOS CPUTM ERZET UTIME")
-    | _each(10, "EBELN BANFN MBLNR BELNR AUGBL LIFNR KUNNR VBELN VBELV VGBEL AUBEL CHANGENR OBJECTID")
+    | _each(10, "EBELN BANFN MBLNR BELNR AUGBL LIFNR KUNNR VBELN VBELV VGBEL AUBEL CHANGENR")
 )
 """Of the columns that tie tables together or tell the time. SAP fills their digits up with zeros."""
 
@@ -32,6 +33,8 @@ class SapTable:
     optional: str = ""
     where: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """The values that columns must have."""
+    of_other_rows: str = ""
+    """Columns of the rows that `where` leaves out, for a model that has to ask for those."""
     cursor: tuple[str, ...] = ()
     """Each is a column, or a date and a time of day."""
     changes: str | None = None
@@ -42,7 +45,11 @@ class SapTable:
 
     @property
     def columns(self) -> list[str]:
-        return list(dict.fromkeys(" ".join([self.key, self.needed, self.optional, *self.cursor]).split()))
+        words = " ".join([self.key, self.needed, self.optional, self.of_other_rows, *self.cursor])
+        return list(dict.fromkeys(words.split()))
+
+    def with_all_rows(self) -> Self:
+        return replace(self, where={}, optional=f"{self.optional} {self.of_other_rows}")
 
 
 _ENTERED = ("CPUDT CPUTM",)
@@ -55,7 +62,7 @@ def _shared(
 ) -> dict[str, SapTable]:
     change = "MANDANT OBJECTCLAS OBJECTID CHANGENR"
     entry = "MANDT BUKRS BELNR GJAHR"
-    # Only a company code of four digits can have lost a zero that matters: the change documents spell it out.
+    # Not among the WIDTHS, because a short company code is no sign that zeros were lost.
     company = {"BUKRS": 4}
     cleared, partner = ("BSAK", "LIFNR") if account == "K" else ("BSAD", "KUNNR")
     return {
@@ -69,16 +76,18 @@ def _shared(
             widths=company | {"AWKEY": reference_width},
         ),
         "BSEG": SapTable(
-            "their lines. AUGCP is unset until one is cleared, so each run reads the open ones",
+            "accounting lines",
             f"{entry} BUZEI",
             "BUKRS BELNR GJAHR KOART SHKZG",
-            "AUGDT AUGBL" + " EBELN EBELP DMBTR" * (account == "K"),
+            "AUGDT AUGBL",
+            of_other_rows="EBELN EBELP DMBTR",
             where={"KOART": (account,)},
+            # It is unset until a line is cleared, so each run reads the open ones.
             cursor=("AUGCP",),
             widths=company,
         ),
         cleared: SapTable(
-            "cleared lines", _CLEARED_KEY.format(partner), "BUKRS BELNR GJAHR SHKZG AUGDT", widths=company
+            "cleared lines", _CLEARED_KEY.format(partner), "BUKRS BELNR GJAHR SHKZG AUGDT", "AUGBL", widths=company
         ),
         "CDHDR": SapTable(
             "change documents",
@@ -87,6 +96,7 @@ def _shared(
             "UTIME USERNAME CHANGE_IND",
             where={"OBJECTCLAS": classes},
             cursor=("UDATE UTIME",),
+            widths={"OBJECTID": 10},
         ),
         "CDPOS": SapTable(
             "changed fields. For a new activity, add its field here",
@@ -94,6 +104,7 @@ def _shared(
             "OBJECTCLAS OBJECTID CHANGENR TABNAME TABKEY FNAME CHNGIND VALUE_OLD VALUE_NEW",
             where={"OBJECTCLAS": classes, "FNAME": tuple(fields.split())},
             parent="CDHDR",
+            widths={"OBJECTID": 10},
         ),
         "TCURX": SapTable("currencies that do not have two decimals", "CURRKEY", "CURRKEY CURRDEC"),
     }
@@ -123,12 +134,14 @@ PURCHASING = {
         "order history: receipts and invoices",
         "MANDT EBELN EBELP ZEKKN VGABE GJAHR BELNR BUZEI",
         "EBELN EBELP VGABE GJAHR BELNR SHKZG CPUDT",
-        "BWART CPUTM ERNAM",
+        "BUZEI BWART CPUTM ERNAM",
         where={"VGABE": ("1", "2")},
         cursor=_ENTERED,
     ),
     "MKPF": SapTable("material documents", "MANDT MBLNR MJAHR", "MBLNR MJAHR CPUDT", "CPUTM USNAM", cursor=_ENTERED),
-    "MSEG": SapTable("their lines", "MANDT MBLNR MJAHR ZEILE", "MBLNR MJAHR BWART EBELN EBELP", "SHKZG", parent="MKPF"),
+    "MSEG": SapTable(
+        "their lines", "MANDT MBLNR MJAHR ZEILE", "MBLNR MJAHR BWART EBELN EBELP", "ZEILE SHKZG", parent="MKPF"
+    ),
     # No cursor, because a parked invoice is posted later.
     "RBKP": SapTable("invoices", "MANDT BELNR GJAHR", "BELNR GJAHR CPUDT", "RBSTAT CPUTM USNAM"),
     "RSEG": SapTable("invoice items", "MANDT BELNR GJAHR BUZEI", "BELNR GJAHR EBELN EBELP", "SHKZG"),
