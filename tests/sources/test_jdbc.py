@@ -13,9 +13,9 @@ from datetime import UTC, date, datetime
 from decimal import Decimal
 from pathlib import Path
 
+import jpype
 import pyarrow as pa
 import pytest
-from jpype import JClass
 
 from tests.scratch import wait_for
 from tests.sources.sql_support import Embedded, jar, load, open_source, over_jdbc, read
@@ -63,7 +63,7 @@ def h2(tmp_path):
 
 @pytest.fixture
 def java_in_berlin(h2):
-    zones = JClass("java.util.TimeZone")
+    zones = jpype.JClass("java.util.TimeZone")
     before = zones.getDefault()
     zones.setDefault(zones.getTimeZone("Europe/Berlin"))
     yield
@@ -216,16 +216,14 @@ def test_wrong_settings_say_what_to_do(h2, tmp_path):
     assert list(tmp_path.glob("lgeacy*")) == []
 
 
-def test_a_missing_jpype_or_java_is_explained(h2, scratch, monkeypatch):
-    without_java = """if True:
-        import jpype, sys, tracemill.cli
-        jpype._jvmfinder.LinuxJVMFinder.get_jvm_path = lambda self: '/no/libjvm.so'
-        tracemill.cli.main()"""
-    configure(scratch, h2.settings, "t: {}")
-    done = subprocess.run(
-        [sys.executable, "-c", without_java, "discover", "old"], cwd=scratch.folder, capture_output=True
-    )
-    assert (done.returncode, b"apt-get install default-jre-headless" in done.stderr) == (2, True), done.stderr
+def test_a_missing_jpype_or_java_is_explained(h2, monkeypatch):
+    def find_none(*options, **keywords):
+        raise jpype.JVMNotFoundException("No JVM shared library file (libjvm.so) found.")
+
+    monkeypatch.setattr(jpype, "isJVMStarted", lambda: False)
+    monkeypatch.setattr(jpype, "startJVM", find_none)
+    with pytest.raises(SettingsError, match="apt-get install default-jre-headless"):
+        fetch(h2.settings, "t")
     monkeypatch.setitem(sys.modules, "jpype", None)
     with pytest.raises(SettingsError, match=r"pip install 'tracemill\[jdbc\]'"):
         fetch(h2.settings, "t")
