@@ -41,7 +41,7 @@ SETTINGS_FILE = "tracemill.yaml"
 class Project:
     """A folder with a `tracemill.yaml`, read once when the project is opened.
 
-    `store` and `around` are for tracemill's own server, and no part of the public API.
+    `store`, `around` and `runner` are for tracemill's own server, and no part of the public API.
     """
 
     def __init__(self, folder: Path, settings: ProjectSettings) -> None:
@@ -86,7 +86,7 @@ class Project:
         if since and since.tzinfo is None:
             since = since.replace(tzinfo=ZoneInfo(self.settings.timezone))
         options = RunOptions(full=full, since=since, trigger=trigger)
-        return self._runner(observer).run(self._chosen(pipelines), options)
+        return self.runner(observer).run(self._chosen(pipelines), options)
 
     def sql(self, query: str) -> pa.Table:
         """DuckDB SQL on the published tables, named `pipeline.table`, all as they were at one instant."""
@@ -103,22 +103,13 @@ class Project:
 
     def table(self, name: str) -> pa.Table:
         """A whole published table, named `pipeline.table`."""
-        return self.sql(f"from {duck.name(*self._table_name(name))}")
+        return self.sql(f"from {duck.name(*self.store.snapshot(with_meta=_in_meta(name)).named(name))}")
 
     def export(self, name: str, file: str | os.PathLike[str]) -> None:
         """Writes a table as CSV, Parquet or xlsx; or an event log, named by its pipeline, as XES or an SVG map."""
-        from tracemill.targets import export_log, export_table
+        from tracemill.project.exporting import export
 
-        published = self.store.snapshot(with_meta=name.lower().startswith("meta."))
-        with published.reading() as db:
-            if name in self.settings.pipelines and self.settings.pipelines[name].type == "eventlog":
-                pipeline, _ = published.find(name, "events")
-                published.expose(db, [table for table in published.names if table[0] == pipeline])
-                export_log(db, pipeline, Path(file))
-            else:
-                table = published.find(*self._table_name(name))
-                published.expose(db, [table])
-                export_table(db, duck.name(*table), Path(file))
+        export(self.settings, self.store.snapshot(with_meta=_in_meta(name)), name, Path(file))
 
     def status(self) -> list[PipelineStatus]:
         published = self.store.snapshot()
@@ -150,7 +141,7 @@ class Project:
     def rollback(self, pipeline: str, *, observer: Observer | None = None) -> str:
         """Goes back one published run, cursors too, and rebuilds what reads it. Returns that run's id."""
         restored = self.store.rollback(self._known(pipeline))
-        self._runner(observer).run((), RunOptions(trigger="rollback"), changed=[pipeline])
+        self.runner(observer).run((), RunOptions(trigger="rollback"), changed=[pipeline])
         return restored.run_id
 
     def clean(self, *pipelines: str) -> list[Cleaning]:
@@ -259,7 +250,7 @@ class Project:
     def store(self) -> Store:
         return Store(self.folder / ".tracemill", self.settings.memory_limit)
 
-    def _runner(self, observer: Observer | None) -> Runner:
+    def runner(self, observer: Observer | None) -> Runner:
         return Runner(self.settings, self.store, self.around, observer or Observer())
 
     def _chosen(self, pipelines: tuple[str, ...]) -> list[str]:
@@ -275,9 +266,6 @@ class Project:
             raise SettingsError(f"There is no source {source!r}. {suggestion(source, self.settings.sources)}")
         return source
 
-    def _table_name(self, name: str) -> tuple[str, str]:
-        pipeline, _, table = name.partition(".")
-        if not table:
-            tables = (".".join(known) for known in self.store.snapshot().names)
-            raise SettingsError(f"Name a table as pipeline.table, not {name!r}. {suggestion(name, tables)}")
-        return pipeline, table
+
+def _in_meta(table: str) -> bool:
+    return table.lower().startswith("meta.")

@@ -26,6 +26,7 @@ _TAKEN_IN_SQL = ("meta", "main", "memory", "temp", "system", "information_schema
 class ServerSettings(Settings):
     query_time: Duration = timedelta(seconds=60)
     query_memory: ByteSize = Field(default=ByteSize(2_000_000_000), ge=300_000_000)
+    parallel_runs: int = Field(default=4, ge=1)
 
 
 class ProjectSettings(Settings):

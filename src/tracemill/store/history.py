@@ -67,6 +67,13 @@ def mark_rolled_back(connection: sa.Connection, run_id: str) -> None:
     connection.execute(runs.update().where(runs.c.run_id == run_id).values(rolled_back_at=now()))
 
 
+def counts(connection: sa.Connection) -> list[tuple[str, str, int]]:
+    """Of the runs that have ended, by pipeline and status."""
+    by = (runs.c.pipeline, runs.c.status)
+    found = connection.execute(sa.select(*by, sa.func.count()).where(runs.c.status != "running").group_by(*by))
+    return [(pipeline, status, count) for pipeline, status, count in found]
+
+
 def last_scheduled(connection: sa.Connection, pipeline: str) -> datetime | None:
     """When the last scheduled run began, of those that got their chance."""
     runs = latest(connection, pipeline, 10, trigger="schedule")

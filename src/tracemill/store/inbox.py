@@ -3,6 +3,7 @@
 import secrets
 import time
 from collections.abc import Iterable
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pyarrow as pa
@@ -11,11 +12,15 @@ import sqlalchemy as sa
 
 from tracemill.errors import StoreError
 from tracemill.store import publications
-from tracemill.store.catalog import Catalog, consumed_uploads
+from tracemill.store.catalog import Catalog, consumed_uploads, now
 from tracemill.store.delta import sync
 from tracemill.store.folders import Folders
 
-_ABANDONED_AFTER_SECONDS = 600
+_ABANDONED_AFTER = timedelta(minutes=10)
+
+
+def arrived_at(file: Path) -> datetime:
+    return datetime.fromtimestamp(int(file.name[:20]) / 1e9, UTC)
 
 
 class Inbox:
@@ -71,7 +76,7 @@ class Inbox:
         for mark in marks:
             (self._folder / mark.file).unlink(missing_ok=True)
         for partial in self._folder.glob("*.partial"):
-            if time.time() - int(partial.name[:20]) / 1e9 > _ABANDONED_AFTER_SECONDS:
+            if now() - arrived_at(partial) > _ABANDONED_AFTER:
                 partial.unlink(missing_ok=True)
         if marks:
             sync(self._folder)

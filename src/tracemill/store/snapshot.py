@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 import sqlalchemy as sa
 
 from tracemill import duck
-from tracemill.errors import QueryError, StoreError, VersionExpiredError, suggestion
+from tracemill.errors import QueryError, SettingsError, StoreError, VersionExpiredError, suggestion
 from tracemill.store import history, parquet
 from tracemill.store.catalog import audit
 from tracemill.store.delta import TableVersion
@@ -123,6 +123,13 @@ class Snapshot:
         else:
             hint = suggestion(written, map(".".join, self.names))
         raise QueryError(f"No table {written} is published. {hint}")
+
+    def named(self, written: str) -> TableName:
+        pipeline, _, table = written.partition(".")
+        if not table:
+            hint = suggestion(written, map(".".join, self.names))
+            raise SettingsError(f"Name a table as pipeline.table, not {written!r}. {hint}")
+        return self.find(pipeline, table)
 
     def version(self, name: TableName) -> TableVersion:
         if name not in self._versions:

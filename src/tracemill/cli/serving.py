@@ -1,0 +1,127 @@
+"""The server, and who may use it."""
+
+import json
+import secrets
+import sys
+from contextlib import suppress
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from tracemill.cli.opening import opened
+
+if TYPE_CHECKING:
+    from tracemill.store.accounts import Kind
+
+DEFAULT_HOST, DEFAULT_PORT = "127.0.0.1", 8420
+
+commands = typer.Typer()
+users = typer.Typer(help="The people who may sign in.", no_args_is_help=True)
+clients = typer.Typer(help="The agents, desktops and monitors that may call.", no_args_is_help=True)
+commands.add_typer(users, name="users")
+commands.add_typer(clients, name="clients")
+
+Port = Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free one.")]
+FromStdin = Annotated[bool, typer.Option("--password-stdin", help="Read the password from standard input.")]
+
+
+class UserRole(StrEnum):
+    admin = "admin"
+    viewer = "viewer"
+
+
+class ClientRole(StrEnum):
+    agent = "agent"
+    uploader = "uploader"
+    monitor = "monitor"
+
+
+@commands.command()
+def serve(
+    folders: Annotated[list[Path] | None, typer.Argument(metavar="[DIR]...", help="Each is a room.")] = None,
+    host: str = DEFAULT_HOST,
+    port: Port = DEFAULT_PORT,
+    tls_cert: Annotated[Path | None, typer.Option(exists=True, dir_okay=False, help="A PEM certificate.")] = None,
+    tls_key: Annotated[Path | None, typer.Option(exists=True, dir_okay=False, help="Its private key.")] = None,
+) -> None:
+    """Serve the web pages and the API, and run the schedules."""
+    from tracemill.server import serving
+
+    if tls_key and not tls_cert:
+        raise typer.BadParameter("--tls-key needs --tls-cert.")
+    with suppress(KeyboardInterrupt):
+        serving.serve(folders or [Path()], host, port, (tls_cert, tls_key) if tls_cert else None)
+
+
+@users.command("add")
+def add_user(name: str, role: Annotated[UserRole, typer.Option()], from_stdin: FromStdin = False) -> None:
+    """Add a person. On a terminal it asks for a password; elsewhere it makes one and prints it."""
+    with opened() as project:
+        password, made = _password(from_stdin)
+        project.accounts.add_user(name, role.value, password)
+    print(json.dumps({"name": name, "password": password}) if made else f"Added {name}.")
+
+
+@users.command("password")
+def set_password(name: str, from_stdin: FromStdin = False) -> None:
+    """Give a person a new password, and sign them out everywhere."""
+    with opened() as project:
+        password, made = _password(from_stdin)
+        project.accounts.set_password(name, password)
+    print(json.dumps({"name": name, "password": password}) if made else f"{name} has a new password.")
+
+
+@users.command("list")
+def list_users() -> None:
+    """List the people."""
+    _list("user")
+
+
+@users.command("remove")
+def remove_user(name: str) -> None:
+    """Remove a person. Their sessions end at once."""
+    _remove("user", name)
+
+
+@clients.command("add")
+def add_client(name: str, role: Annotated[ClientRole, typer.Option()]) -> None:
+    """Add a client, and print its credentials. They cannot be shown again."""
+    with opened() as project:
+        print(json.dumps(project.accounts.add_client(name, role.value)))
+
+
+@clients.command("list")
+def list_clients() -> None:
+    """List the clients."""
+    _list("client")
+
+
+@clients.command("remove")
+def remove_client(name: str) -> None:
+    """Remove a client. Its tokens stop working at once."""
+    _remove("client", name)
+
+
+def _password(from_stdin: bool) -> tuple[str, bool]:
+    """And whether it was made up here."""
+    if from_stdin:
+        return sys.stdin.readline().rstrip("\r\n"), False
+    if sys.stdin.isatty():
+        return typer.prompt("Password", hide_input=True, confirmation_prompt=True), False
+    return secrets.token_urlsafe(15), True
+
+
+def _list(kind: "Kind") -> None:
+    from tracemill.cli.display import print_table
+
+    with opened() as project:
+        found = project.accounts.all(kind)
+    print_table(["name", "role", "added", "id"], [[a.name, a.role, f"{a.created_at:%Y-%m-%d}", a.id] for a in found])
+
+
+def _remove(kind: "Kind", name: str) -> None:
+    with opened() as project:
+        project.accounts.remove(kind, name)
+    print(f"Removed {name}.")

@@ -1,0 +1,119 @@
+"""Who is calling, and what they may reach."""
+
+import hashlib
+import hmac
+from collections.abc import AsyncIterator, Callable, Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Annotated
+
+from fastapi import Depends, HTTPException, Request
+from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+
+from tracemill.errors import suggestion
+from tracemill.project.project import Project
+from tracemill.project.settings import PipelineSettings
+from tracemill.server.room import Room
+from tracemill.store import audit
+from tracemill.store.accounts import Account, Role
+from tracemill.store.history import RunRecord
+from tracemill.store.snapshot import Snapshot
+
+CSRF_HEADER = "X-CSRF-Token"
+
+_bearer = HTTPBearer(auto_error=False, description="From /oauth/token, or from a room's session route.")
+
+
+@dataclass(frozen=True)
+class Visit:
+    """One request. It sees one version of the settings, and one instant of what is published."""
+
+    room: Room
+    project: Project
+    account: Account
+    token: str
+
+    @property
+    def is_admin(self) -> bool:
+        return self.account.role == "admin"
+
+    @cached_property
+    def published(self) -> Snapshot:
+        """All of it. Call `reach` before showing anything from it."""
+        return self.project.store.snapshot()
+
+    @cached_property
+    def personal(self) -> set[str]:
+        return self.project.settings.personal(self.published)
+
+    @property
+    def hidden(self) -> set[str]:
+        """The pipelines whose rows this caller may not see."""
+        return set() if self.is_admin else self.personal
+
+    def pipeline(self, name: str, kind: str | None = None) -> PipelineSettings:
+        known = {n: one for n, one in self.project.settings.pipelines.items() if kind in (None, one.type)}
+        if name not in known:
+            hint = f" {suggestion(name, known)}" if self.account.kind != "client" else ""
+            raise HTTPException(404, f"There is no {kind + ' ' if kind else ''}pipeline {name!r}.{hint}")
+        return known[name]
+
+    def reach(self, pipelines: Iterable[str], action: str, detail: str = "") -> None:
+        """Lets only admins at rows about people, and records that. `detail` must not name a person."""
+        asked = set(map(str.lower, pipelines))
+        for name in sorted(name for name in self.personal if name.lower() in asked):
+            if not self.is_admin:
+                raise HTTPException(403, f"{name} holds desktop data about people, which only admins may open.")
+            self.record(action, name, detail)
+
+    def record(self, action: str, pipeline: str, detail: str = "") -> None:
+        catalog = self.project.store.catalog
+        audit.record(catalog, account=self.account.name, action=action, pipeline=pipeline, detail=detail)
+
+    def shown(self, run: RunRecord) -> RunRecord:
+        """Errors and warnings may quote a row."""
+        if run.pipeline not in self.hidden:
+            return run
+        return replace(run, error=run.error and "An admin can see why.", warnings=[])
+
+
+def cookie_name(room: str) -> str:
+    return f"tracemill-{hashlib.sha256(room.encode()).hexdigest()[:12]}"
+
+
+def csrf_token(token: str) -> str:
+    return hmac.digest(token.encode(), b"csrf", "sha256").hex()
+
+
+def allowed(*roles: Role) -> Callable[..., Visit]:
+    def visit(
+        request: Request, room: str, given: Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)]
+    ) -> Visit:
+        found: Room | None = request.app.state.rooms.get(room)
+        token = given.credentials if given else request.cookies.get(cookie_name(room), "")
+        # A stranger is not told which rooms there are.
+        if found is None or (account := (project := found.project).accounts.bearer(token)) is None:
+            raise HTTPException(401, "Sign in, or send a valid token for this room.", {"WWW-Authenticate": "Bearer"})
+        if account.role not in roles:
+            raise HTTPException(403, f"These credentials have the role {account.role}, not {' or '.join(roles)}.")
+        proof = request.headers.get(CSRF_HEADER, "").encode()
+        if not (given or request.method == "GET" or hmac.compare_digest(proof, csrf_token(token).encode())):
+            raise HTTPException(403, f"With a cookie, this needs the header {CSRF_HEADER}. Reload the page.")
+        return Visit(found, project, account, token)
+
+    return visit
+
+
+async def _turn(request: Request) -> AsyncIterator[None]:
+    async with request.app.state.queries:
+        yield
+
+
+IN_TURN = Depends(_turn, scope="function")
+"""For routes that scan tables. They wait without a thread, so that uploads and agents always find one."""
+
+Admin = Annotated[Visit, Depends(allowed("admin"))]
+Person = Annotated[Visit, Depends(allowed("admin", "viewer"))]
+Agent = Annotated[Visit, Depends(allowed("agent"))]
+Uploader = Annotated[Visit, Depends(allowed("uploader"))]
+Monitor = Annotated[Visit, Depends(allowed("monitor", "admin"))]

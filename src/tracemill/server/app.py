@@ -1,0 +1,96 @@
+"""Puts the routes together, with what holds for every request and every error."""
+
+import asyncio
+import os
+from collections.abc import Callable, Iterable
+from importlib.metadata import version
+
+from fastapi import APIRouter, FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from starlette.requests import ClientDisconnect
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from tracemill import errors
+from tracemill.secrets import redact
+from tracemill.server import signin
+from tracemill.server.bodies import BodyLimit
+from tracemill.server.room import Room
+from tracemill.server.routes import agents, metrics, runs, sources, tables, uploads
+from tracemill.server.throttle import Throttle
+
+_STATUS: dict[type, int] = {
+    errors.SettingsError: 400,
+    errors.QueryError: 400,
+    errors.DataError: 422,
+    errors.SourceError: 502,
+    errors.TargetError: 502,
+    errors.StoreError: 503,
+    errors.ServerUnavailableError: 503,
+    errors.TracemillError: 409,
+}
+_HEADERS = {
+    "tracemill-version": version("tracemill"),
+    "cache-control": "no-store",
+    "x-content-type-options": "nosniff",
+    "referrer-policy": "same-origin",
+    "content-security-policy": (
+        "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:; object-src 'none'; "
+        "base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
+    ),
+}
+
+
+def create_app(rooms: Iterable[Room], stopping: Callable[[], bool]) -> FastAPI:
+    # FastAPI's own documentation pages load their scripts from the internet.
+    app = FastAPI(title="tracemill", version=version("tracemill"), docs_url=None, redoc_url=None)
+    app.state.rooms = {room.name: room for room in rooms}
+    app.state.throttle = Throttle()
+    app.state.queries = asyncio.Semaphore(min(max(os.cpu_count() or 0, 4), 16))
+    app.state.stopping = stopping
+
+    @app.get("/healthz", tags=["monitoring"])
+    async def health() -> dict[str, str]:
+        return {"status": "ok"}
+
+    api = APIRouter(prefix="/api/v1/{room}")
+    for module in (uploads, agents, runs, tables, sources, metrics):
+        api.include_router(module.router)
+    app.include_router(api)
+    app.include_router(signin.router)
+    app.add_middleware(BodyLimit)
+    app.add_middleware(_Headers)
+    app.exception_handler(errors.TracemillError)(_refusal)
+    app.exception_handler(RequestValidationError)(_invalid)
+    app.exception_handler(ClientDisconnect)(lambda *_: Response(status_code=400))
+    return app
+
+
+def status_of(error: errors.TracemillError) -> int:
+    return next(_STATUS[kind] for kind in type(error).__mro__ if kind in _STATUS)
+
+
+def _refusal(_: Request, error: errors.TracemillError) -> Response:
+    message = redact(errors.as_plain(error)["message"])
+    return JSONResponse({"detail": message.encode(errors="replace").decode()}, status_of(error))
+
+
+def _invalid(_: Request, invalid: RequestValidationError) -> Response:
+    """Without the values, since one may be a password."""
+    problems = (f"{'.'.join(map(str, error['loc']))}: {error['msg']}." for error in invalid.errors()[:10])
+    return JSONResponse({"detail": " ".join(problems).encode(errors="replace").decode()}, 422)
+
+
+class _Headers:
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+        self._headers = {name.encode(): value.encode() for name, value in _HEADERS.items()}
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                own = dict(message["headers"])
+                message["headers"] = [*message["headers"], *(h for h in self._headers.items() if h[0] not in own)]
+            await send(message)
+
+        await self._app(scope, receive, with_headers)

@@ -1,0 +1,66 @@
+"""Limits on what a request may carry."""
+
+import zlib
+from collections.abc import AsyncIterator
+
+from fastapi import HTTPException, Request
+from pydantic import BaseModel, ConfigDict
+from starlette.datastructures import Headers
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+MAX_BYTES = 2_000_000
+"""Unless a route reads its body through `pieces` or `unpacked`."""
+
+
+class Body(BaseModel):
+    # A length limit also makes pydantic refuse half a surrogate pair.
+    model_config = ConfigDict(extra="forbid", str_max_length=MAX_BYTES)
+
+
+class BodyLimit:
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        received = 0
+
+        async def counted() -> Message:
+            nonlocal received
+            limit = scope["state"].get("body_limit", MAX_BYTES)
+            if int(Headers(scope=scope).get("content-length", 0)) > limit:
+                raise too_large(limit)
+            message = await receive()
+            if (received := received + len(message.get("body", b""))) > limit:
+                raise too_large(limit)
+            return message
+
+        await self._app(scope, counted if scope["type"] == "http" else receive, send)
+
+
+def too_large(limit: int, state: str = "") -> HTTPException:
+    return HTTPException(413, f"The body is over the limit of {limit:,} bytes{state}. Send it in smaller parts.")
+
+
+def pieces(request: Request, limit: int) -> AsyncIterator[bytes]:
+    request.state.body_limit = limit
+    return request.stream()
+
+
+async def unpacked(request: Request, limit: int) -> bytes:
+    """The whole body, which may be gzipped. The limit holds before and after unpacking."""
+    encoding = request.headers.get("content-encoding", "identity").lower()
+    if encoding not in ("identity", "gzip"):
+        raise HTTPException(415, f"The encoding {encoding!r} is not known. Send the body plain, or with gzip.")
+    body = b"".join([piece async for piece in pieces(request, limit)])
+    if encoding == "identity":
+        return body
+    unpacker = zlib.decompressobj(wbits=31)
+    try:
+        body = unpacker.decompress(body, limit + 1)
+    except zlib.error as error:
+        raise HTTPException(400, f"The body is not gzip: {error}") from None
+    if len(body) > limit:
+        raise too_large(limit, " once unpacked")
+    if not unpacker.eof or unpacker.unused_data:
+        raise HTTPException(400, "The body is not one whole gzip stream. Pack it again.")
+    return body

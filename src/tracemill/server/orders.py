@@ -1,0 +1,92 @@
+"""A worker's process: one order on a project, with JSON in and JSON Lines out."""
+
+import json
+import os
+import signal
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import asdict
+from datetime import datetime
+from typing import Any
+
+import psutil
+
+from tracemill.errors import RunCancelledError, TracemillError, as_plain
+from tracemill.project.project import Project
+from tracemill.secrets import redact
+from tracemill.store.history import RunRecord
+from tracemill.store.observer import Observer
+from tracemill.store.run import RunOptions
+from tracemill.store.types import duck_name
+
+
+class Orders(Observer):
+    def __init__(self, project: Project, tell: Callable[..., None]) -> None:
+        self._project = project
+        self._tell = tell
+
+    def started(self, record: RunRecord) -> None:
+        self._tell(started=record.run_id)
+
+    def run(self, pipelines: list[str], full: bool, since: str | None) -> None:
+        self._project.run(*pipelines, full=full, since=_time(since), trigger="api", observer=self)
+
+    def run_alone(self, pipeline: str, trigger: str, due_at: str | None = None) -> None:
+        """The scheduler decides when the event logs that read it are rebuilt."""
+        options = RunOptions(trigger=trigger, due_at=_time(due_at))
+        self._project.runner(self).run([pipeline], options, rebuild=False)
+
+    def rollback(self, pipeline: str) -> str:
+        return self._project.rollback(pipeline)
+
+    def clean(self, pipeline: str) -> dict[str, Any]:
+        return asdict(self._project.clean(pipeline)[0])
+
+    def drop(self, pipeline: str) -> None:
+        self._project.drop(pipeline)
+
+    def forget(self, pipeline: str, user: str) -> int:
+        return self._project.forget(pipeline, user)
+
+    def check(self) -> dict[str, list[str]]:
+        return {name: list(map(redact, problems)) for name, problems in self._project.check().items()}
+
+    def discover(self, source: str, pattern: str) -> list[dict[str, str]]:
+        return [asdict(table) for table in self._project.discover(source, pattern)]
+
+    def describe(self, source: str, table: str) -> dict[str, Any]:
+        (layout,) = self._project.describe(source, table)
+        columns = [{**vars(column), "type": duck_name(column.type)} for column in layout.columns]
+        return {**vars(layout), "columns": columns}
+
+
+def _time(written: str | None) -> datetime | None:
+    return datetime.fromisoformat(written) if written else None
+
+
+def main(folder: str, order: str) -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # Uploads and pages come first.
+    with suppress(psutil.AccessDenied):
+        psutil.Process().nice(getattr(psutil, "BELOW_NORMAL_PRIORITY_CLASS", 10))
+    # What a driver prints must not be taken for an answer.
+    answers = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)
+
+    def tell(**message: object) -> None:
+        with suppress(OSError):  # The server may be gone, and a run goes on without it.
+            answers.write(json.dumps(message).encode() + b"\n")
+            answers.flush()
+
+    try:
+        with Project.open(folder) as project:
+            tell(result=getattr(Orders(project, tell), order)(**json.load(sys.stdin)))
+    except KeyboardInterrupt:
+        tell(error=as_plain(RunCancelledError("The server is stopping.")))
+    except TracemillError as error:
+        tell(error={key: redact(text) for key, text in as_plain(error).items()})
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

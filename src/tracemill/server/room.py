@@ -1,0 +1,66 @@
+"""A project as the server holds it."""
+
+import logging
+import threading
+from pathlib import Path
+
+from tracemill.errors import SettingsError
+from tracemill.project.project import SETTINGS_FILE, Project
+from tracemill.server.intake import Intake
+from tracemill.server.workers import Workers
+from tracemill.store import audit
+
+log = logging.getLogger(__name__)
+
+
+class Room:
+    def __init__(self, folder: Path) -> None:
+        self.file = folder.resolve() / SETTINGS_FILE
+        self._stamp = self._file_stamp()
+        self._project = Project.open(folder)
+        self._reloading = threading.RLock()
+        self.name = self._project.name
+        self.problem: str | None = None
+        """Why the settings file cannot be used. The last good settings then still hold, and schedules wait."""
+        self.workers = Workers(self._project.folder)
+        self.intake = Intake(lambda: self.project)
+        if not self.name.strip(".") or not self.name.isprintable() or set(self.name) & set("/\\"):
+            raise SettingsError(f"{self.name!r} cannot stand in an address. Set another `name` in {self.file}.")
+        self._note_privacy(None)
+
+    @property
+    def project(self) -> Project:
+        """With the settings as they are in the file now."""
+        if self._file_stamp() != self._stamp:
+            self.reload()
+        return self._project
+
+    def reload(self, edited_by: str | None = None) -> None:
+        with self._reloading:
+            stamp = self._file_stamp()
+            if stamp == self._stamp:
+                return
+            try:
+                self._project, self.problem = Project.open(self._project.folder), None
+                self._note_privacy(edited_by)
+            except SettingsError as error:
+                self.problem = str(error)
+                log.warning("%s keeps its last good settings, and its schedules wait: %s", self.name, error)
+            self._stamp = stamp
+
+    def close(self) -> None:
+        self.intake.close()
+        self.workers.stop()
+        self._project.close()
+
+    def _file_stamp(self) -> tuple[int, ...]:
+        try:
+            status = self.file.stat()
+        except OSError:
+            return ()
+        return status.st_ino, status.st_mtime_ns, status.st_size
+
+    def _note_privacy(self, edited_by: str | None) -> None:
+        for name, pipeline in self._project.settings.pipelines.items():
+            if pipeline.type == "taskmining":
+                audit.note_privacy(self._project.store.catalog, name, pipeline.privacy.for_audit(), edited_by)

@@ -1,0 +1,128 @@
+"""What an agent calls. Each of these can be repeated without harm."""
+
+import asyncio
+import hashlib
+import json
+import secrets
+import time
+from dataclasses import dataclass
+from typing import Annotated
+
+from fastapi import APIRouter, HTTPException, Path, Request
+from fastapi.concurrency import run_in_threadpool
+from pydantic import AwareDatetime, Field
+
+from tracemill.errors import StoreError
+from tracemill.server.access import Agent, Visit
+from tracemill.server.bodies import Body, pieces, unpacked
+from tracemill.store import exchange
+from tracemill.store.catalog import now
+
+MAX_BLOCK_BYTES = 1_000_000_000
+MAX_ANSWER_BYTES = 64_000_000
+_LONGEST_POLL_SECONDS = 50
+
+router = APIRouter(prefix="/agent", tags=["for agents"])
+
+Number = Annotated[int, Path(ge=0, le=2**31 - 1)]
+
+
+class LogOn(Body):
+    instance: str = Field(min_length=1, max_length=100)
+    started_at: AwareDatetime
+    host: str = Field(max_length=300)
+    version: str = Field(max_length=100)
+    sources: dict[str, str]
+    poll_seconds: float = Field(gt=0, le=3600)
+
+
+class Poll(Body):
+    known: dict[str, int] = {}
+    """The latest call that the agent has seen of each job."""
+
+
+@dataclass(frozen=True)
+class Work:
+    id: str
+    source: str
+    call: int
+    request: exchange.Message
+
+
+@router.put("", status_code=204)
+def log_on(visit: Agent, given: LogOn) -> None:
+    visit.project.store.exchange.log_on(exchange.Agent(name=visit.account.name, seen_at=now(), **given.model_dump()))
+
+
+@router.post("/{instance}/poll")
+async def poll(visit: Agent, instance: str, given: Poll, request: Request) -> dict[str, list[Work]]:
+    """All jobs that are not over: at once if they differ from `known`, else after the agent's `poll_seconds`."""
+    shared, name = visit.project.store.exchange, visit.account.name
+    agent = await run_in_threadpool(_attend, visit, instance)
+    await run_in_threadpool(shared.claim, name, instance, given.known)
+    until = time.monotonic() + min(agent.poll_seconds, _LONGEST_POLL_SECONDS)
+    while True:
+        jobs = await run_in_threadpool(shared.jobs_of, name, instance)
+        changed = {job.id: job.call for job in jobs} != given.known
+        if changed or time.monotonic() > until or request.app.state.stopping() or await request.is_disconnected():
+            break
+        await asyncio.sleep(0.02 if jobs else 0.1)
+    await run_in_threadpool(_attend, visit, instance)
+    return {"jobs": [Work(job.id, job.source, job.call, job.request) for job in jobs]}
+
+
+@router.put("/{instance}/jobs/{job}/calls/{call}/blocks/{number}", status_code=204)
+async def put_block(
+    visit: Agent, instance: str, job: str, call: Number, number: Number, sha256: str, request: Request
+) -> None:
+    """The body is a Parquet file."""
+    if (await run_in_threadpool(_claim, visit, instance, job)).call != call:
+        return
+    block, digest = visit.project.store.exchange.block(job, call, number), hashlib.sha256()
+    partial = block.with_suffix(f".{secrets.token_hex(4)}.partial")
+    try:
+        with partial.open("wb") as file:
+            async for piece in pieces(request, MAX_BLOCK_BYTES):
+                digest.update(piece)
+                file.write(piece)
+        if digest.hexdigest() != sha256:
+            raise HTTPException(422, "The block does not match its checksum. Send it again.")
+        partial.replace(block)
+    except FileNotFoundError:
+        raise _over() from None
+    except OSError as error:
+        raise StoreError(f"The server could not store the block: {error.strerror}.") from error
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+@router.put("/{instance}/jobs/{job}/calls/{call}/answer", status_code=204)
+async def put_answer(visit: Agent, instance: str, job: str, call: Number, request: Request) -> None:
+    """The body is a JSON object. It is sent after the call's last block."""
+    await run_in_threadpool(_claim, visit, instance, job)
+    try:
+        answer = dict(json.loads(await unpacked(request, MAX_ANSWER_BYTES)))
+    except (ValueError, TypeError, RecursionError):
+        raise HTTPException(422, "The answer is not a JSON object.") from None
+    await run_in_threadpool(visit.project.store.exchange.answer, job, call, answer)
+
+
+@router.delete("/{instance}", status_code=204)
+def log_off(visit: Agent, instance: str) -> None:
+    visit.project.store.exchange.log_off(visit.account.name, instance)
+
+
+def _attend(visit: Visit, instance: str) -> exchange.Agent:
+    if agent := visit.project.store.exchange.attend(visit.account.name, instance):
+        return agent
+    raise HTTPException(409, "This agent is not logged on. Log on again.")
+
+
+def _claim(visit: Visit, instance: str, job_id: str) -> exchange.Job:
+    if job := visit.project.store.exchange.claim(visit.account.name, instance, [job_id]).get(job_id):
+        return job
+    raise _over()
+
+
+def _over() -> HTTPException:
+    return HTTPException(410, "The job is over.")

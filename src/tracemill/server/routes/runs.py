@@ -1,0 +1,155 @@
+"""All that the command line can do to runs."""
+
+import asyncio
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import Annotated, Any
+
+from fastapi import APIRouter, HTTPException, Query
+from fastapi.concurrency import run_in_threadpool
+from pydantic import Field
+
+from tracemill.project.alerts import is_stale
+from tracemill.project.status import PipelineStatus
+from tracemill.server.access import Admin, Person, Visit
+from tracemill.server.bodies import Body
+from tracemill.server.timetable import next_due
+from tracemill.store.history import RunRecord
+from tracemill.store.store import Cleaning
+
+router = APIRouter(tags=["runs"])
+
+
+class RunOrder(Body):
+    pipelines: list[str] = Field([], description="Default: all.")
+    full: bool = False
+    since: datetime | None = None
+
+
+class Erasure(Body):
+    user: str = Field(max_length=1000)
+
+
+@dataclass(frozen=True, kw_only=True)
+class PipelineState(PipelineStatus):
+    schedule: str | None
+    next_run_at: datetime | None
+    stale: bool
+    progress: dict[str, Any] | None
+    """Of the run under way: its `step`, and within that a `table` with its `rows` so far and those `expected`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class AgentState:
+    name: str
+    online: bool = False
+    seen_at: datetime | None = None
+    host: str | None = None
+    version: str | None = None
+    sources: dict[str, str] | None = None
+
+
+@dataclass(frozen=True)
+class RoomState:
+    pipelines: list[PipelineState]
+    agents: list[AgentState]
+    settings_problem: str | None
+
+
+@router.get("/status")
+def status(visit: Person) -> RoomState:
+    agents = [
+        AgentState(name=name, online=a.online, seen_at=a.seen_at, host=a.host, version=a.version, sources=a.sources)
+        if a
+        else AgentState(name=name)
+        for name, a in visit.project.store.exchange.agents().items()
+    ]
+    problem = visit.room.problem and (visit.room.problem if visit.is_admin else "An admin can see which.")
+    return RoomState([_state(visit, one) for one in visit.project.status()], agents, problem)
+
+
+@router.get("/runs")
+def runs(
+    visit: Person, pipeline: str | None = None, limit: Annotated[int, Query(ge=1, le=1000)] = 20
+) -> list[RunRecord]:
+    """Newest first."""
+    if pipeline is not None:
+        visit.pipeline(pipeline)
+    return [visit.shown(run) for run in visit.project.runs(pipeline, limit=limit)]
+
+
+@router.get("/runs/{run_id}")
+def one_run(visit: Person, run_id: str) -> RunRecord:
+    for run in visit.project.store.runs(run_id=run_id):
+        return visit.shown(run)
+    raise HTTPException(404, f"There is no run {run_id!r}.")
+
+
+@router.post("/runs", status_code=202)
+async def start_runs(visit: Admin, order: RunOrder) -> dict[str, str | None]:
+    """Runs the pipelines, then the event logs that read them. Answers with the first `run_id` once that has begun,
+    or with null if there was nothing to do."""
+    for name in order.pipelines:
+        visit.pipeline(name)
+    worker = visit.room.workers.start("run", **order.model_dump())
+    if (run_id := await asyncio.wrap_future(worker.first_run)) is None:
+        worker.result.result()
+    return {"run_id": run_id}
+
+
+@router.post("/pipelines/{name}/cancel")
+def cancel(visit: Admin, name: str) -> dict[str, bool]:
+    """Answers once the run has ended."""
+    visit.pipeline(name)
+    return {"cancelled": visit.project.cancel(name)}
+
+
+@router.post("/pipelines/{name}/rollback")
+async def rollback(visit: Admin, name: str) -> dict[str, str]:
+    """Answers with the run that is published again, once the event logs that read it are rebuilt."""
+    visit.pipeline(name)
+    return {"run_id": await by_worker(visit, "rollback", pipeline=name)}
+
+
+@router.post("/pipelines/{name}/clean")
+async def clean(visit: Admin, name: str) -> Cleaning:
+    visit.pipeline(name)
+    return Cleaning(**await by_worker(visit, "clean", pipeline=name))
+
+
+@router.delete("/pipelines/{name}", status_code=204)
+async def drop(visit: Admin, name: str) -> None:
+    """Deletes, for good, the tables of a pipeline that has left the settings."""
+    await by_worker(visit, "drop", pipeline=name)
+
+
+@router.post("/pipelines/{name}/forget")
+async def forget(visit: Admin, name: str, erasure: Erasure) -> dict[str, int]:
+    visit.pipeline(name, "taskmining")
+    await run_in_threadpool(visit.record, "erasure ordered", name)
+    return {"erased_events": await by_worker(visit, "forget", pipeline=name, user=erasure.user)}
+
+
+@router.post("/check")
+async def check(visit: Admin) -> dict[str, list[str]]:
+    """Tries the settings against the sources, and gives each pipeline's problems."""
+    return dict(await by_worker(visit, "check"))
+
+
+async def by_worker(visit: Visit, order: str, **arguments: Any) -> Any:
+    return await asyncio.wrap_future(visit.room.workers.start(order, **arguments).result)
+
+
+def _state(visit: Visit, one: PipelineStatus) -> PipelineState:
+    project, name = visit.project, one.pipeline
+    pipeline, holder = project.settings.pipelines[name], project.store.holder(name)
+    shown = replace(
+        one, last_run=one.last_run and visit.shown(one.last_run), notes=[] if name in visit.hidden else one.notes
+    )
+    return PipelineState(
+        **vars(shown),
+        schedule=str(pipeline.schedule) if pipeline.schedule else None,
+        next_run_at=next_due(project, name),
+        stale=bool(one.published_at and is_stale(pipeline, one.published_at, project.settings.timezone)),
+        progress=holder.progress if holder and not holder.died else None,
+    )

@@ -1,0 +1,23 @@
+"""Looking into a source, also through an agent."""
+
+from typing import Any
+
+from fastapi import APIRouter
+
+from tracemill.server.access import Admin
+from tracemill.server.routes.runs import by_worker
+from tracemill.sources.protocol import TableSummary
+
+router = APIRouter(prefix="/sources/{source}", tags=["sources"])
+
+
+@router.get("/tables")
+async def discover(visit: Admin, source: str, pattern: str = "*") -> list[TableSummary]:
+    """The tables whose name or description matches the shell-style `pattern`."""
+    return [TableSummary(**table) for table in await by_worker(visit, "discover", source=source, pattern=pattern)]
+
+
+@router.get("/columns")
+async def describe(visit: Admin, source: str, table: str) -> dict[str, Any]:
+    """A table's `columns` and `primary_key`."""
+    return dict(await by_worker(visit, "describe", source=source, table=table))

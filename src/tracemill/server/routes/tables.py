@@ -1,0 +1,141 @@
+"""Reading what is published."""
+
+import io
+import json
+from dataclasses import dataclass
+from datetime import date
+from functools import partial
+from typing import Annotated, Any, Literal
+
+import pyarrow as pa
+from fastapi import APIRouter, HTTPException, Query, Response
+from pydantic import Field
+
+from tracemill import duck
+from tracemill.pipelines.taskmining.totals import totals
+from tracemill.project.exporting import export
+from tracemill.server.access import IN_TURN, Admin, Person, Visit
+from tracemill.server.bodies import Body
+from tracemill.server.downloads import download
+from tracemill.store import confined
+from tracemill.store.queries import named_tables
+from tracemill.targets import export_table
+from tracemill.targets.json import write_json
+
+router = APIRouter(tags=["tables"], dependencies=[IN_TURN])
+
+TableFormat = Literal["csv", "parquet", "xlsx"]
+
+
+class Question(Body):
+    query: str = Field(max_length=100_000)
+    limit: int = Field(10_000, ge=1, le=1_000_000)
+    format: Literal["json"] | TableFormat = "json"
+
+
+class Trial(Body):
+    rule: dict[str, Any] | str | None = None
+
+
+@dataclass(frozen=True)
+class Table:
+    pipeline: str
+    table: str
+    rows: int
+
+
+@router.get("/tables")
+def tables(visit: Person) -> list[Table]:
+    return [Table(*name, pin.rows) for name, pin in visit.published.without(visit.hidden).pins.items()]
+
+
+@router.post("/sql")
+def sql(visit: Person, question: Question) -> Response:
+    """JSON has the `columns`, up to `limit` `rows` as objects, and `truncated`. A file is whole, or is refused."""
+    found = answer(visit, question.query, question.limit)
+    truncated, rows = len(found) > question.limit, found.slice(0, question.limit)
+    if question.format == "json":
+        body = io.BytesIO()
+        body.write(f'{{"columns": {json.dumps(rows.column_names)}, "truncated": {json.dumps(truncated)}, '.encode())
+        body.write(b'"rows": ')
+        write_json(rows.to_reader(), body)
+        return Response(body.getvalue() + b"}", media_type="application/json")
+    if truncated:
+        raise HTTPException(400, f"The result has over {question.limit:,} rows. Narrow it, or download the table.")
+    with duck.connect() as db:
+        db.register("result", rows)
+        return download("result", question.format, partial(export_table, db, "result"))
+
+
+@router.get("/exports/{name}")
+def export_file(visit: Person, name: str, format: TableFormat | Literal["xes", "xes.gz", "svg"] = "csv") -> Response:
+    """A table, named `pipeline.table`; or an event log or its map, named by its pipeline."""
+    visit.reach([name.partition(".")[0]], "download", name)
+    published = visit.published if visit.is_admin else visit.published.without(visit.hidden)
+    return download(name, format, partial(export, visit.project.settings, published, name))
+
+
+@router.get("/pipelines/{name}/totals/{by}")
+def desktop_totals(
+    visit: Person,
+    name: str,
+    by: str,
+    first_day: date | None = None,
+    last_day: date | None = None,
+    by_person: bool = False,
+) -> list[dict[str, Any]]:
+    """Desktop work by applications, screens, days, switches, pastes or tasks. A viewer gets only the totals over at
+    least `privacy.min_group` people."""
+    visit.pipeline(name, "taskmining")
+    settings = visit.project.settings
+    privacy = settings.task_mining(name).privacy
+    if by_person and not privacy.per_person:
+        raise HTTPException(403, f"{name} is not broken down by person: `privacy.per_person` is off.")
+    if by_person or visit.is_admin:
+        visit.reach([name], "totals by person" if by_person else "totals of any group size", by[:100])
+    found = totals(
+        visit.published,
+        name,
+        by,
+        zone=settings.timezone,
+        min_group=1 if visit.is_admin else privacy.min_group,
+        by_person=by_person,
+        first_day=first_day,
+        last_day=last_day,
+    )
+    return list(found.to_pylist())
+
+
+@router.post("/pipelines/{name}/preview")
+def preview(visit: Admin, name: str, trial: Trial) -> dict[str, Any]:
+    """Tries the rules, and one more, on the latest desktop events."""
+    visit.pipeline(name, "taskmining")
+    visit.reach([name], "preview")
+    found = vars(visit.project.preview(name, trial.rule))
+    return {part: len(rows) if part == "events" else rows[:1000].to_pylist() for part, rows in found.items()}
+
+
+@router.get("/pipelines/{name}/backtest")
+def backtest(visit: Person, name: str, runs: Annotated[int, Query(ge=1, le=1000)] = 30) -> list[dict[str, Any]]:
+    visit.pipeline(name, "workload")
+    visit.reach([name], "backtest")
+    return list(visit.project.backtest(name, runs=runs).to_pylist())
+
+
+@router.get("/privacy")
+def privacy(visit: Admin) -> dict[str, dict[str, str]]:
+    """What is kept about people, for how long, and who sees it."""
+    return visit.project.privacy()
+
+
+def answer(visit: Visit, query: str, rows: int) -> pa.Table:
+    """A caller's own SQL, confined to what they may see. It has one more row than `rows` if there are more."""
+    settings, named = visit.project.settings, named_tables(query)
+    published = visit.project.store.snapshot_for(query)
+    personal = settings.personal(published)
+    if named:
+        visit.reach((pipeline for pipeline, _ in named), "query", ", ".join(sorted(map(".".join, named))))
+    elif visit.is_admin:
+        visit.reach(personal, "query", "any table")
+    limits = confined.Limits(time=settings.server.query_time, memory_bytes=settings.server.query_memory, rows=rows)
+    return confined.query(published if visit.is_admin else published.without(personal), query, limits)

@@ -1,0 +1,74 @@
+"""Starts a process for each piece of work, so that no run, driver or JVM can slow or crash the server."""
+
+import json
+import subprocess
+import sys
+import threading
+from concurrent.futures import Future
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from tracemill.errors import TracemillError, from_plain
+
+_STOP_SECONDS = 20
+
+
+class Worker:
+    def __init__(self, folder: Path, order: str, arguments: dict[str, Any]) -> None:
+        self.result = Future[Any]()
+        self.first_run = Future[str | None]()
+        """The id of the first run that it begins, or None once it has ended without one."""
+        for future in (self.result, self.first_run):
+            future.set_running_or_notify_cancel()  # A caller who leaves cancels nothing.
+        self.process = subprocess.Popen(
+            [sys.executable, "-P", "-m", "tracemill.server.orders", folder, order],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            start_new_session=True,
+        )
+        # Not on the command line, where anyone on the machine could read the name of a person to be forgotten.
+        threading.Thread(target=self._follow, args=(json.dumps(arguments, default=str),), daemon=True).start()
+
+    def _follow(self, arguments: str) -> None:
+        assert self.process.stdin and self.process.stdout
+        last: dict[str, Any] = {}
+        with suppress(OSError), self.process:
+            self.process.stdin.write(arguments.encode())
+            self.process.stdin.close()
+            for line in self.process.stdout:
+                last = json.loads(line) if line.endswith(b"\n") else {}
+                if "started" in last and not self.first_run.done():
+                    self.first_run.set_result(last["started"])
+        if "result" in last:
+            self.result.set_result(last["result"])
+        elif "error" in last:
+            self.result.set_exception(from_plain(last["error"]))
+        else:
+            self.result.set_exception(TracemillError(f"Its process ended with status {self.process.returncode}."))
+        if not self.first_run.done():
+            self.first_run.set_result(None)
+
+
+class Workers:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._active = set[Worker]()
+
+    def start(self, order: str, **arguments: Any) -> Worker:
+        """`order` is a function of `orders`."""
+        worker = Worker(self._folder, order, arguments)
+        self._active.add(worker)
+        worker.result.add_done_callback(lambda _: self._active.discard(worker))
+        return worker
+
+    def stop(self) -> None:
+        """Their runs end as cancelled. If the server is killed instead, they go on and publish."""
+        stopping = [worker.process for worker in self._active.copy()]
+        for process in stopping:
+            process.terminate()
+        for process in stopping:
+            try:
+                process.wait(_STOP_SECONDS)
+            except subprocess.TimeoutExpired:
+                process.kill()
