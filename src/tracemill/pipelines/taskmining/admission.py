@@ -1,57 +1,50 @@
 """From rows as they arrive to events that may be stored. All of it happens in memory."""
 
 import hmac
-from datetime import UTC, datetime, timedelta
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from tracemill import duck
-from tracemill.errors import DataError
 from tracemill.pipelines.protocol import Surroundings
-from tracemill.pipelines.taskmining import columns
-from tracemill.pipelines.taskmining.conditions import DOMAIN_NAME
 from tracemill.pipelines.taskmining.privacy import protect, without_buried
+from tracemill.pipelines.taskmining.screening import (
+    CONTENT_HASH,
+    COPY,
+    DIGEST,
+    MARKS,
+    PROBLEM,
+    SCREENED_BY,
+    IntakeRules,
+    Screening,
+)
 from tracemill.pipelines.taskmining.settings import TaskMining
-from tracemill.sources.protocol import FILE_COLUMN, PROBLEM_COLUMN, ROW_COLUMN
-from tracemill.timetext import read_times
-
-PROBLEM = "__problem"
-"""Why a row is set aside. NULL for an event."""
-ROW = "__row"
-ORIGIN = "__origin"
-CONTENT_HASH = "__content"
-"""What an event with no Id gets one from."""
-
-MAX_CELL_BYTES = 20_000
-_MAX_DURATION_SECONDS = 7 * 86400
-# With a decimal comma, unless it could separate thousands.
-_SECONDS = r"""coalesce(try_cast(Duration as double), case when not
-    regexp_full_match(Duration, '[1-9]\d{0,2},\d{3}') then try_cast(replace(Duration, ',', '.') as double) end)"""
-_ISO_TIME = r"^\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)?$"
-_DEFAULT_USER = "_default_user"
-# A recorder fills these in itself, or they are worked out again.
-_IGNORED = (FILE_COLUMN, ROW_COLUMN, PROBLEM_COLUMN, _DEFAULT_USER, "snippetid", "clipboardcontentid")
-_NEEDED = ("Id", "TimestampUTC", "UserId", "SystemUser", "SessionId", "EventType", "Duration")
-_ALWAYS = (*_NEEDED, PROBLEM, ROW, ORIGIN, CONTENT_HASH)
-_TRIMMED = (*_NEEDED, *columns.PERSONAL, "ProcessName")
 
 
-def retention_limit(pipeline: TaskMining) -> datetime | None:
-    days = pipeline.privacy.retain_days
-    return datetime.now(UTC) - timedelta(days=days) if days else None
+def screened_by(chunk: pa.Table) -> str | None:
+    """The fingerprint of the rules that a desktop applied to all these rows, if one did."""
+    if not set(MARKS) <= set(chunk.schema):
+        return None
+    fingerprints = chunk[SCREENED_BY].unique()
+    return fingerprints[0].as_py() if len(fingerprints) == 1 else None
 
 
 class Admission:
     def __init__(self, name: str, pipeline: TaskMining, around: Surroundings) -> None:
-        self.unknown_columns: set[str] = set()
-        """Those that were left out."""
-        self._pipeline = pipeline
-        self._zone, self._date_order = pipeline.time_spelling("", around)
+        self.rules = IntakeRules.of(pipeline, around)
         self._key = around.pseudonym_key()
         self._graveyard = around.tombstones(name)
         self.recall_tombstones()
         self._db = duck.connect()  # With no folder to spill to.
+        self._raw = Screening(self._db, self.rules)
+        # A desktop has mapped the columns. And what it masked may no longer meet `allow`, or be redacted twice.
+        rest = self.rules.privacy.model_copy(update={"allow": None, "deny": None, "redact": ()})
+        self._screened = Screening(self._db, IntakeRules(privacy=rest))
+        self._screened_by_older_rules = Screening(self._db, IntakeRules(privacy=self.rules.privacy))
+
+    @property
+    def unknown_columns(self) -> set[str]:
+        return self._raw.unknown_columns
 
     def close(self) -> None:
         self._db.close()
@@ -60,114 +53,34 @@ class Admission:
         self._tombstones = self._graveyard.all()
 
     def has_plain_times(self, chunk: pa.Table) -> bool:
-        """Other spellings are worked out from all the rows, so those must not be mixed with a stranger's."""
-        name = self._mapping(chunk).get("TimestampUTC")
-        if name is None or chunk[name].type != pa.string():
-            return name is not None and pa.types.is_temporal(chunk[name].type)
-        return bool(pc.all(pc.match_substring_regex(chunk[name], _ISO_TIME)).as_py())
+        return self._screening(chunk).has_plain_times(chunk)
 
     def admit(self, chunk: pa.Table, origin: str) -> pa.Table:
         """The rows of `chunk`, which has `_row`, that privacy lets through, made private.
 
         Raises DataError if none of the file or upload can be used.
         """
-        chunk = chunk.select([name for name in chunk.column_names if "\0" not in name])  # SQL cannot name those.
-        self._db.register("chunk", chunk)
-        theirs = self._mapping(chunk)
-        if "TimestampUTC" not in theirs and columns.cells(chunk, PROBLEM_COLUMN).null_count > 1:
-            raise DataError(f"{origin}: it has no column TimestampUTC. Name yours under `columns`.")
-        self._db.execute(f"create or replace temp view mapped as {self._mapped(chunk, theirs)}")
-        events = self._db.sql(self._checked(origin)).to_arrow_table()
-        events = events.select([n for n in events.column_names if n in _ALWAYS or events[n].null_count < len(events)])
-        kinds = events["EventType"].combine_chunks().dictionary_encode()
-        usual = pa.array(map(columns.event_type, kinds.dictionary.to_pylist()), pa.string()).take(kinds.indices)
-        events = self._allowed(events.drop_columns("EventType").append_column("EventType", usual))
-        return without_buried(protect(self._db, events, self._pipeline.privacy, self._key), self._tombstones)
+        screening = self._screening(chunk)
+        events = screening.events(chunk, origin)
+        if screening is not self._raw:
+            digests = pc.coalesce(chunk[DIGEST], events[CONTENT_HASH])
+            events = events.drop_columns(CONTENT_HASH).append_column(CONTENT_HASH, digests)
+            events = events.append_column(COPY, chunk[COPY])
+        events = protect(self._db, screening.allowed(events), screening.rules.privacy, self._key)
+        return without_buried(self._keyed(events), self._tombstones)
 
-    def _mapping(self, chunk: pa.Table) -> dict[str, str]:
-        """Our columns, each with theirs."""
-        present = {name.lower(): name for name in chunk.column_names}
-        chosen = {
-            ours: present[name.lower()] for ours, name in self._pipeline.columns.items() if name.lower() in present
-        }
-        rest = [name for name in chunk.column_names if name not in chosen.values() and name.lower() not in _IGNORED]
-        self.unknown_columns.update(name for name in rest if columns.spelled(name) not in columns.RAW)
-        return {ours: name for name in rest if (ours := columns.spelled(name)) and ours in columns.RAW} | chosen
+    def _screening(self, chunk: pa.Table) -> Screening:
+        if not (fingerprint := screened_by(chunk)):
+            return self._raw
+        return self._screened if fingerprint == self.rules.privacy_fingerprint else self._screened_by_older_rules
 
-    def _mapped(self, chunk: pa.Table, theirs: dict[str, str]) -> str:
-        defaults, present = self._pipeline.defaults, chunk.column_names
-        cells = {}
-        for ours in dict.fromkeys([*theirs, *defaults, *_NEEDED, *self._tested]):
-            choices = [f"nullif({duck.name(theirs[ours])}::varchar, '')"] if ours in theirs else []
-            if ours in columns.PERSONAL:  # Such as the line end after a command's output.
-                choices = [f"trim({choice}, chr(9) || chr(10) || chr(13))" for choice in choices]
-            if ours in _TRIMMED:
-                choices = [f"nullif(trim({choice}), '')" for choice in choices]
-            choices += [duck.text(defaults[ours])] if ours in defaults else []
-            choices += [_DEFAULT_USER] if ours == "SystemUser" and _DEFAULT_USER in present else []
-            cells[ours] = f"coalesce({', '.join([*choices, 'null::varchar'])})"
-        time = theirs.get("TimestampUTC")
-        if time and pa.types.is_temporal(chunk[time].type):
-            cells["TimestampUTC"] = duck.name(time)
-        # Of the row as it came, so that mapping a further column later does not make new events of old ones.
-        others = sorted((name for name in present if name != time and name.lower() not in _IGNORED), key=str.lower)
-        content = "".join(
-            f", {duck.text(name.lower() + '=')} || nullif({duck.name(name)}::varchar, '')" for name in others
-        )
-        cells[CONTENT_HASH] = f"case when {cells['Id']} is null then concat_ws(chr(31), '' {content}) end"
-        cells[PROBLEM] = PROBLEM_COLUMN if PROBLEM_COLUMN in present else "null::varchar"
-        cells[ROW] = ROW_COLUMN
-        return f"select {', '.join(f'{sql} as {duck.name(name)}' for name, sql in cells.items())} from chunk"
-
-    def _checked(self, origin: str) -> str:
-        time = read_times(
-            self._db, "mapped", "TimestampUTC", zone=self._zone, date_order=self._date_order, place=origin
-        )
-        texts = [name for name in self._db.table("mapped").columns if columns.RAW.get(name) == pa.string()]
-        too_long = " ".join(f"when strlen({duck.name(n)}) > {MAX_CELL_BYTES} then '{n}'" for n in texts)
-        salt = hmac.digest(self._key, b"event ids", "sha256").hex()
-        # Cut short, a cell could slip past the masks.
-        quoted = """if(length(TimestampUTC::varchar) <= 40, ' "' || TimestampUTC::varchar || '"', '')"""
-        return f"""
-            with timed as (
-                select *, {time.instant} as __time, {_SECONDS} as __seconds,
-                    coalesce(UserId, SystemUser) as __user, case {too_long} end as __long
-                from mapped
-            )
-            select * exclude (__time, __seconds, __user, __long) replace (
-                __time as TimestampUTC, __seconds as Duration, __user as UserId,
-                unhex(md5('{salt}' || epoch_us(__time) || {CONTENT_HASH})[:24]) as {CONTENT_HASH},
-                coalesce({PROBLEM}, case
-                    when TimestampUTC is null then 'no TimestampUTC'
-                    when __time is null or __time not between '1970-01-01' and '2200-01-01'
-                        then 'TimestampUTC' || {quoted} || ' is not a time from 1970 to 2199'
-                    when __user is null then 'no SystemUser or UserId'
-                    when EventType is null then 'no EventType'
-                    when Duration is not null and (__seconds between 0 and {_MAX_DURATION_SECONDS}) is not true
-                        then 'Duration is not a number of seconds, up to a week'
-                    when __long is not null then __long || ' is over {MAX_CELL_BYTES:,} bytes'
-                end) as {PROBLEM}
-            ), {duck.text(origin)} as {ORIGIN}
-            from timed"""
-
-    @property
-    def _tested(self) -> list[str]:
-        privacy = self._pipeline.privacy
-        tested = {column for condition in (privacy.allow, privacy.deny) if condition for column in condition.columns}
-        return sorted("URL" if column == "DomainName" else column for column in tested)
-
-    def _allowed(self, events: pa.Table) -> pa.Table:
-        privacy = self._pipeline.privacy
-        if limit := retention_limit(self._pipeline):
-            events = events.filter(pc.greater_equal(events["TimestampUTC"], limit).fill_null(True))
-        if not (privacy.allow or privacy.deny):
-            return events
-        allowed = (
-            f"{privacy.allow.sql if privacy.allow else 'true'} and not {privacy.deny.sql if privacy.deny else 'false'}"
-        )
-        # A row that could not be read has no content to exclude, and its reason must not be lost.
-        unread = f"{PROBLEM} is not null and UserId is null and TimestampUTC is null and EventType is null"
-        needed = dict.fromkeys([*self._tested, "URL", "UserId", "TimestampUTC", "EventType", PROBLEM])
-        self._db.register("tested", pa.table({n: columns.cells(events, n) for n in needed}))
-        verdicts = f"select ({allowed}) or ({unread}) from (select *, {DOMAIN_NAME} as DomainName from tested)"
-        return events.filter(self._db.sql(verdicts).to_arrow_table().column(0))
+    def _keyed(self, events: pa.Table) -> pa.Table:
+        """Without the key, guesses at what was masked could be tried against an event's Id."""
+        if events[CONTENT_HASH].null_count < len(events):
+            salt = hmac.digest(self._key, b"event ids", "sha256").hex()
+            keyed = f"md5('{salt}' || hex({CONTENT_HASH}))[:24]"
+            changes = f"unhex({keyed}) as {CONTENT_HASH}"
+            if COPY in events.column_names:  # As `merging` numbers the equal rows of a whole file.
+                changes += f", coalesce(Id, if({PROBLEM} is null, {keyed} || '-' || {COPY}, null)) as Id"
+            events = self._db.from_arrow(events).project(f"* replace ({changes})").to_arrow_table()
+        return events.select([name for name in events.column_names if name != COPY])

@@ -13,13 +13,14 @@ import pyarrow.parquet as pq
 from tracemill import duck
 from tracemill.errors import DataError, SettingsError, SourceError
 from tracemill.pipelines.protocol import Surroundings, fingerprint
-from tracemill.pipelines.taskmining.admission import ORIGIN, PROBLEM, ROW, Admission
+from tracemill.pipelines.taskmining.admission import Admission
 from tracemill.pipelines.taskmining.columns import RAW
 from tracemill.pipelines.taskmining.privacy import mask_sensitive, without_buried
+from tracemill.pipelines.taskmining.screening import ORIGIN, PROBLEM, ROW
 from tracemill.pipelines.taskmining.settings import TaskMining
 from tracemill.pipelines.taskmining.tables import SET_ASIDE_SCHEMA
 from tracemill.pipelines.taskmining.uploads import UPLOAD
-from tracemill.sources.protocol import FileFormat, FileSource, Selection, Source, SourceFile
+from tracemill.sources.protocol import FileSource, Selection, Source, SourceFile
 from tracemill.sources.pseudonyms import pseudonym
 from tracemill.store.run import Run
 from tracemill.store.staging import Matching, StagedTable
@@ -87,12 +88,11 @@ class Arrivals:
 
     def _read_file(self, source: Source, file: SourceFile, id: str, admission: Admission, reread: bool) -> bool:
         """False if the next run should try again."""
-        spelling = self._pipeline.model_dump(include={"encoding", "delimiter", "header_line", "sheet"})
         self._origins.append(id)
         problems_before = len(self._problems)
         self.events.settle()
         try:
-            selection = Selection(table=file.name, file_format=FileFormat(lenient=True, **spelling))
+            selection = Selection(table=file.name, file_format=admission.rules.file_format)
             source.read(
                 selection, _Sink(lambda rows: self._add(admission.admit(rows, file.name), id, reread), self._run)
             )

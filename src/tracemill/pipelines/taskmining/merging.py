@@ -6,9 +6,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tracemill import duck
-from tracemill.pipelines.taskmining.admission import CONTENT_HASH, ROW
 from tracemill.pipelines.taskmining.arrivals import PARCEL, REREAD
 from tracemill.pipelines.taskmining.columns import RAW, cells
+from tracemill.pipelines.taskmining.screening import CONTENT_HASH, ROW
 from tracemill.pipelines.taskmining.stretches import differs, numbers, run_starts, spread
 from tracemill.pipelines.taskmining.tables import SESSION
 from tracemill.store.types import INSTANT

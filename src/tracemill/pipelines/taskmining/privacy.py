@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tracemill import duck
-from tracemill.pipelines.taskmining.columns import CONTENT, PERSONAL
+from tracemill.pipelines.taskmining.columns import CONTENT, PERSONAL, RAW
 from tracemill.pipelines.taskmining.settings import Privacy
 from tracemill.sources.pseudonyms import pseudonym, pseudonymize
 
@@ -48,23 +48,31 @@ def without_buried(events: pa.Table, tombstones: set[str]) -> pa.Table:
 
 def protect(db: duck.Connection, events: pa.Table, privacy: Privacy, key: bytes) -> pa.Table:
     """Drops content, masks text and hashes people."""
+    personal = [name for name in PERSONAL if name in events.column_names]
+    return pseudonymize(masked(db, events, privacy, key), personal, key)
+
+
+def masked(db: duck.Connection, events: pa.Table, privacy: Privacy, key: bytes | None = None) -> pa.Table:
+    """Drops content and masks text. A name in an id is left for whoever has the key."""
     kept = [name for name in events.column_names if privacy.keep_text or name not in CONTENT]
     columns = {name: events[name].combine_chunks() for name in kept}
     personal = [name for name in PERSONAL if name in columns]
     columns |= {name: pc.utf8_lower(columns[name]) for name in personal}
     texts = [name for name in kept if columns[name].type == pa.string() and name not in _NEVER_MASKED]
-    columns |= {name: _masked(columns[name], privacy) for name in texts}
+    columns |= {name: _redacted(columns[name], privacy) for name in texts}
     texts.remove("EventType")  # An account called User must not change `User Idle Started`.
-    ids = [name for name in _IDS if name in columns]
+    if not all(redaction.replacement for redaction in privacy.redact):  # An empty cell is NULL, however it got so.
+        columns |= {name: pc.if_else(pc.equal(columns[name], ""), None, columns[name]) for name in RAW.keys() & texts}
+    ids = [name for name in _IDS if name in columns and key]
     sought = [spelling for name in personal for spelling in _spellings(columns[name], machine=name == "MachineName")]
     for index, names in enumerate(sought):
         if not any(names.equals(earlier) for earlier in sought[:index]):
             found = _holding_name(db, pa.table(columns), names, texts, ids)
             for column in found.column_names:
                 # An id must stay distinct from other people's.
-                mask = (lambda word: pseudonym(key, word)[:8]) if column in ids else (lambda _: MASK)
+                mask = (lambda word: pseudonym(key, word)[:8]) if key and column in ids else (lambda _: MASK)
                 columns[column] = _without_name(columns[column], names, found[column].combine_chunks(), mask)
-    return pseudonymize(pa.table(columns), personal, key)
+    return pa.table(columns)
 
 
 def mask_sensitive(text: str) -> str:
@@ -82,7 +90,7 @@ def _without_sensitive(texts: pa.Array) -> pa.Array:
     return texts
 
 
-def _masked(cells: pa.Array, privacy: Privacy) -> pa.Array:
+def _redacted(cells: pa.Array, privacy: Privacy) -> pa.Array:
     encoded = cells.dictionary_encode()
     texts = encoded.dictionary
     for redaction in privacy.redact:
@@ -130,10 +138,10 @@ def _without_name(cells: pa.Array, names: pa.Array, suspects: pa.Array, mask: Ca
         return cells
 
     @cache
-    def masked(text: str, name: str) -> str:
+    def replaced(text: str, name: str) -> str:
         return _whole_word(name).sub(lambda found: mask(found[0].lower()), text)
 
-    changed = map(masked, cells.filter(suspects).to_pylist(), names.filter(suspects).to_pylist())
+    changed = map(replaced, cells.filter(suspects).to_pylist(), names.filter(suspects).to_pylist())
     return pc.replace_with_mask(cells, suspects, pa.array(changed, pa.string()))
 
 

@@ -5,10 +5,10 @@ from datetime import timedelta
 
 from tracemill import duck
 from tracemill.pipelines.protocol import Surroundings
-from tracemill.pipelines.taskmining.admission import retention_limit
 from tracemill.pipelines.taskmining.arrivals import Arrivals
 from tracemill.pipelines.taskmining.derivation import Derivation
 from tracemill.pipelines.taskmining.privacy import buried, name_pattern, person, tombstone
+from tracemill.pipelines.taskmining.screening import retention_limit
 from tracemill.pipelines.taskmining.sessions import SessionStore
 from tracemill.pipelines.taskmining.settings import TaskMining
 from tracemill.pipelines.taskmining.tables import HISTORY, LIVE, SET_ASIDE, SET_ASIDE_SCHEMA
@@ -93,7 +93,7 @@ class Processing:
             self._drop_set_aside(theirs)
 
     def _erase_expired(self) -> None:
-        limit = retention_limit(self._pipeline)
+        limit = retention_limit(self._pipeline.privacy)
         oldest = (
             f"select least((select min(SessionStartUTC) from {self._stored.sessions}), "
             f"(select min({_SET_ASIDE_TIME}) from {self._set_aside.all_rows}))"

@@ -65,8 +65,8 @@ def privacy_answers(name: str, pipeline: TaskMining, around: Surroundings, publi
         "Where else does it go?": f"Into {' and '.join(places)}." if places else "Nowhere.",
         "Who can see it?": (
             "Event by event: whoever can read the project's folder or a target database, and the server's admins, "
-            f"whose access is recorded in meta.audit. Viewers see only totals over at least {privacy.min_group} people. "
-            f"Pages {'do' if privacy.per_person else 'do not'} break figures down by person."
+            f"whose access is recorded in meta.audit. Viewers see only totals over at least {privacy.min_group} "
+            f"people. Pages {'do' if privacy.per_person else 'do not'} break figures down by person."
         ),
         "Can one person be erased?": (
             f"Yes, for good, with `tracemill forget {name} --user NAME`. {forgotten} accounts are erased. "

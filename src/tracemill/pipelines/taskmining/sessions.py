@@ -11,10 +11,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tracemill import duck
-from tracemill.pipelines.taskmining.admission import CONTENT_HASH, ROW
 from tracemill.pipelines.taskmining.arrivals import PARCEL, REREAD
 from tracemill.pipelines.taskmining.columns import STOPPED, USUAL, cells
 from tracemill.pipelines.taskmining.merging import REOPENED, merge
+from tracemill.pipelines.taskmining.screening import CONTENT_HASH, ROW
 from tracemill.pipelines.taskmining.stretches import spread, where
 from tracemill.pipelines.taskmining.tables import HISTORY, LIVE, SESSION, SESSIONS, STORED
 from tracemill.store import parquet

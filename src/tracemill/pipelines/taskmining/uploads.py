@@ -9,7 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tracemill.errors import DataError
-from tracemill.pipelines.taskmining.admission import PROBLEM, ROW, Admission
+from tracemill.pipelines.taskmining.admission import Admission, screened_by
+from tracemill.pipelines.taskmining.screening import PROBLEM, ROW
 from tracemill.sources.files import arrow_tables, record_tables
 from tracemill.sources.protocol import ROW_COLUMN
 from tracemill.store.inbox import Inbox
@@ -66,14 +67,14 @@ def store_uploads(uploads: Sequence[Upload], admission: Admission, inbox: Inbox)
 
 def _alike(uploads: Sequence[Upload], admission: Admission) -> Iterator[list[tuple[int, pa.Table]]]:
     """Groups of numbered chunks that can be admitted together, with the result that each would have alone."""
-    groups = defaultdict[pa.Schema, list[tuple[int, pa.Table]]](list)
+    groups = defaultdict[tuple[pa.Schema, str | None], list[tuple[int, pa.Table]]](list)
     for number, upload in enumerate(uploads):
         first = (number << _ROW_BITS) + 1
         for chunk in filter(len, upload):
             numbered = chunk.append_column(ROW_COLUMN, pa.arange(first, first + len(chunk)))
             first += len(chunk)
             if admission.has_plain_times(chunk):
-                groups[chunk.schema].append((number, numbered))
+                groups[chunk.schema, screened_by(chunk)].append((number, numbered))
             else:
                 yield [(number, numbered)]
     yield from groups.values()
