@@ -83,7 +83,7 @@ def tables(scratch):
 
 def mined(scratch, log):
     with scratch.open() as project:
-        assert [warning for run in project.run() for warning in run.warnings if "unset dates" not in warning] == []
+        assert [warning for run in project.run() for warning in run.warnings] == []
     found = defaultdict(list)
     for case, event in scratch.rows(
         f"select case_id, strftime(time, '%m-%d %H:%M ') || activity from {log}.events order by seq"

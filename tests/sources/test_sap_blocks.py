@@ -138,6 +138,13 @@ def test_only_the_logons_client_is_read_and_it_stays_in_the_key():
         assert rows(read(source, "EKPO", chunk_rows=4)) == items(9)
 
 
+def test_a_where_that_names_the_client_is_refused(family):
+    _, source = family
+    with pytest.raises(SourceError, match="names MANDT. Remove it"):
+        read(source, "EKKO", Verbatim("(mandt='100')"))
+    assert rows(read(source, "EKKO", Verbatim("EBELN = 'MANDT'"))) == []
+
+
 def test_a_table_without_a_key_must_fit_one_block():
     with system() as (sap, source):
         sap.add("LOG", "LINE 10", [("same",)] * 3, kind="VIEW")
@@ -203,6 +210,41 @@ def test_a_delta_gives_each_row_once_and_reads_only_the_parents_it_needs(family)
     got = read(source, "EKPO", AllOf((of_orders(scope), changed)))
     assert rows(got) == [row for row in items(714) if row[1][-3:] in ("095", "097", "099")]
     assert sum(call.rows for call in sap.reads_of("EKKO")) == 2 + 3 + 3
+
+
+@pytest.mark.parametrize(
+    ("parent", "child", "cells", "paired"),
+    [
+        ("NUMC 5", "NUMC 6", (10, 10), True),
+        ("NUMC 6", "NUMC 5", (10, 10), True),
+        ("NUMC 6", "NUMC 5", (100010, 10), False),
+        ("9", "NUMC 5", ("00010", 10), True),
+        ("9", "NUMC 5", ("10", 10), False),
+        ("NUMC 5", "9", (10, "10"), False),
+        ("INT2", "INT4", (-10, -10), True),
+    ],
+)
+def test_a_delta_pairs_the_rows_that_a_first_load_pairs(family, request, parent, child, cells, paired):
+    sap, source = family
+    head, line = (f"Z{side}{request.node.callspec.indices['parent']}" for side in "HL")
+    sap.add(head, f"POS {parent};", [cells[:1]])
+    sap.add(line, f"ID 1; POS {child}", [("1", cells[1])])
+    link = HasParent(head, (("POS", "POS"),), None)
+    for condition in (link, AllOf((link, Compare("ID", ">=", "1")))):
+        assert len(read(source, line, condition).table) == paired
+
+
+def test_columns_of_different_types_are_not_paired(family):
+    sap, source = family
+    sap.add("ZCOUNT", "NUMBER INT4;", [(1,)])
+    with pytest.raises(SourceError, match=r"EKKO DAY is NUMC\(3\), and ZCOUNT NUMBER is INT4"):
+        read(source, "EKKO", HasParent("ZCOUNT", (("DAY", "NUMBER"),), None))
+
+
+def test_asking_for_no_rows_names_the_start_of_the_key(family):
+    sap, source = family
+    assert rows(read(source, "EKPO", AnyOf(()))) == []
+    assert sap.calls[-1].where == "( EBELN = '0' AND EBELN <> '0' )"
 
 
 def test_parent_values_that_cannot_fit_are_counted(family):

@@ -3,8 +3,10 @@
 from datetime import date, datetime
 
 import pytest
+from typer.testing import CliRunner
 
 from tests.sap_server import SapServer
+from tracemill.cli import app
 from tracemill.errors import SettingsError
 
 CDHDR = "MANDANT CLNT 3, OBJECTCLAS 15, OBJECTID 90, CHANGENR 10; UDATE DATS, UTIME TIMS"
@@ -89,6 +91,19 @@ def test_changes_work_on_a_copy_of_the_database_that_has_none_yet(scratch):
         update ekko set state = 'changed'; insert into cdhdr values ('EINKBELEG', '2', '20240111', '120000')""")
     scratch.run()
     assert scratch.column("select state from raw.ekko order by ebeln") == ["new", "changed"]
+
+
+def test_a_misspelt_class_is_noticed(scratch, sap):
+    configure(scratch, sap.yaml, "EKKO: {changes: EINKBELG}, EKPO: {changes: EINKBELEG}")
+    (warning,) = scratch.run().warnings
+    assert warning.startswith("EKKO: CDHDR has no change document of class EINKBELG")
+
+
+def test_a_check_reports_a_refused_logon_once(scratch, sap):
+    configure(scratch, sap.yaml, "EKKO: {}, EKPO: {}, CDHDR: {}")
+    sap.password = "Changed-0815"
+    result = CliRunner().invoke(app, ["-C", str(scratch.folder), "check"])
+    assert (result.output.count("refused the logon"), sap.refused_logons) == (1, 1)
 
 
 def test_a_class_with_a_compound_object_is_refused(scratch):

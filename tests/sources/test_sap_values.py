@@ -53,10 +53,7 @@ def test_values_are_exact(source):
         ("003", "😀|\r\n\x01", None, "09:30:05", 0, 7, 0, None, "|"),
         ("004", "😀", None, None, Decimal("0.01"), 7, 0, None, "x"),
     ]
-    assert got.warnings == [
-        "ZALL: unset dates became NULL: 1 in DAY.",
-        "ZALL: impossible dates or times became NULL: 1 in DAY, 1 in CLOCK.",
-    ]
+    assert got.warnings == ["ZALL: impossible dates or times became NULL: 1 in DAY, 1 in CLOCK."]
 
 
 def test_conditions(source):
@@ -76,6 +73,7 @@ def test_conditions(source):
         (NotNull("STAMP"), "1"),
         (AnyOf((NotNull("TEXT"), IsNull("DAY"))), "1234"),
         (AnyOf(()), ""),
+        (Verbatim("ID!='001' and TEXT != '!='"), "234"),
         (Verbatim("TEXT like 'it''s  t%'"), "2"),
         (AllOf((Verbatim("ID='001' or\n ID in ('002','003');"), Compare("SMALL", ">", 0))), "13"),
     ]:

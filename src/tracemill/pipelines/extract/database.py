@@ -54,6 +54,11 @@ class DatabaseExtraction:
         if plan.changes:
             # Before the table is read, so that a change made meanwhile lies beyond the new watermark.
             plan.changes.catch_up(source, self._pipeline.chunk_rows)
+            if plan.changes.cursor.watermark is None:
+                run.warn(
+                    f"{plan.name}: CDHDR has no change document of class {settings.changes}, so deltas find no "
+                    "changes by it. Check the name in `changes`."
+                )
         found_by = [c for c in dict.fromkeys([*plan.key, *dict(plan.by)]) if not settings.is_pseudonymized(c)]
         stage = run.replace if changed is None else run.amend
         load = _Load(plan, stage(plan.name, key=plan.key, found_by=found_by), changed)

@@ -48,7 +48,8 @@ def check(pipeline: Extract, around: Surroundings) -> list[str]:
                 raise
             except TracemillError as error:
                 problems.append(str(error))
-    return problems
+    # A refused logon is the same problem for every table.
+    return list(dict.fromkeys(problems))
 
 
 class _Nowhere:

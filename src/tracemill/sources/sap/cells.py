@@ -12,7 +12,6 @@ from tracemill.errors import DataError
 from tracemill.sources.protocol import Selection, Sink
 from tracemill.sources.sap.dictionary import Field, Kind, Table
 
-_UNSET = "unset dates became NULL"
 _IMPOSSIBLE = "impossible dates or times became NULL"
 _ROUNDED = "SAP rounds FLTP values to about 10 digits"
 _TIME_OF_DAY = r"^(([01]\d|2[0-3])[0-5]\d[0-5]\d|240000)$"
@@ -58,8 +57,8 @@ class Delivery:
         if field.kind is Kind.FLOAT:
             self._remark(_ROUNDED, field, _count(pc.not_equal(values, 0)))
         elif values.null_count and field.kind in (Kind.DATE, Kind.TIME):
+            # Zeros are SAP's way to say NULL. Nearly every table has them, so they earn no warning.
             unset = _count(pc.is_in(texts, pa.array(["", "00000000"])))
-            self._remark(_UNSET, field, unset if field.kind is Kind.DATE else 0)
             self._remark(_IMPOSSIBLE, field, values.null_count - unset)
         return values
 

@@ -77,7 +77,7 @@ def _quoted(text: str) -> str:
 
 
 def stored(field: Field, cell: str) -> str:
-    """The one spelling of a cell, which may come from another column, as a value of `field`."""
+    """The one spelling of a cell as a value of `field`."""
     if field.kind in (Kind.NUMBER, Kind.TIMESTAMP):
         number = cell.strip() or "0"
         return f"-{number[:-1]}" if number.endswith("-") else number
@@ -125,7 +125,8 @@ def translate(table: Table, condition: Condition) -> Filter:
         case AnyOf(parts) if parts:
             return either(translate(table, part) for part in parts)
         case IsNull() | AnyOf():
-            return _never((table.key or table.fields)[-1])
+            # A cluster table, such as BSEG, is scanned whole unless the start of its key is named.
+            return _never(table.key[0] if table.key else table.fields[-1])
     raise AssertionError(condition)
 
 
@@ -171,7 +172,9 @@ def _verbatim(table: Table, text: str) -> Filter:
                 stray = ")"
         if stray:
             raise _not_one_condition(table, text, stray)
-        words.append(word[0])
+        if table.client and word[0].upper().lstrip("(") == table.client.name:
+            raise SourceError(f"The `where` of {table.name} names {table.client.name}. Remove it: `client` selects it.")
+        words.append("<>" if word[0] == "!=" else word[0])
     if depth:
         raise _not_one_condition(table, text, "(")
     return ("(", *words, ")") if words else ()

@@ -15,6 +15,7 @@ from tracemill.sources.sap.filters import Filter, Key
 
 COMPARISONS_A_CALL = 600
 """Databases under SAP limit a statement's size, some to about 2,000 values."""
+_TEXTUAL = {Kind.TEXT, Kind.DIGITS}
 
 
 @dataclass(frozen=True)
@@ -73,13 +74,18 @@ class Search:
         pairs = [(child.field(ours), parent.field(theirs)) for ours, theirs in link.by]
         if not (pairs := [pair for pair in pairs if pair[0] is not child.client]):
             raise SourceError(f"{child.name} is tied to {parent.name} by its client alone. Add a column to `by`.")
+        for mine, other in pairs:
+            if not {mine.kind, other.kind} <= _TEXTUAL and (mine.kind, mine.decimals) != (other.kind, other.decimals):
+                raise SourceError(
+                    f"{child.name} {mine.name} is {mine.column.source_type}, and {parent.name} {other.name} is "
+                    f"{other.column.source_type}. Pair columns of one type in `by`."
+                )
         ours, theirs = zip(*pairs, strict=True)
         return _Link(parent, ours, theirs, link.condition)
 
     def _parents(self, child: Table, link: _Link) -> Iterator[Key]:
         """Each once, spelled as the child's cells."""
-        alike = all(ours.kind is theirs.kind for ours, theirs in zip(link.ours, link.theirs, strict=True))
-        never_repeat = alike and link.parent.key and set(link.parent.key) <= set(link.theirs)
+        never_repeat = link.parent.key and set(link.parent.key) <= set(link.theirs)
         seen, misfits = set[Key](), 0
         for block in self.rows(link.parent, link.theirs, link.condition):
             keys = set(_keys(block, link.theirs, link.ours)) - seen
@@ -132,17 +138,24 @@ def _is_narrow(condition: Condition | None) -> bool:
 
 def _keys(rows: pa.Table, fields: Sequence[Field], spelled_as: Sequence[Field]) -> list[Key]:
     columns = (
-        [filters.stored(other, cell) for cell in rows[field.name].to_pylist()]
+        [_respelled(cell, field, other) for cell in rows[field.name].to_pylist()]
         for field, other in zip(fields, spelled_as, strict=True)
     )
     return list(zip(*columns, strict=True))
 
 
+def _respelled(cell: str, field: Field, other: Field) -> str:
+    """It must pair the same rows in both directions, because a delta may start from the other side."""
+    if field.kind is other.kind is Kind.DIGITS:
+        return filters.stored(other, cell.lstrip("0"))
+    return filters.stored(field, cell)
+
+
 def _fits(fields: Sequence[Field], key: Key) -> bool:
     return all(
-        len(cell) <= field.length
+        len(cell) <= field.length if field.kind is Kind.TEXT else len(cell) == field.length
         for field, cell in zip(fields, key, strict=True)
-        if field.kind in (Kind.TEXT, Kind.DIGITS)
+        if field.kind in _TEXTUAL
     )
 
 
