@@ -1,6 +1,7 @@
 """Every error that tracemill raises on purpose. A message gives the place, the value and the remedy."""
 
 import difflib
+import re
 from collections.abc import Iterable
 from typing import cast
 
@@ -121,3 +122,8 @@ def suggestion(name: str, known: Iterable[str]) -> str:
     if not names:
         return "There are none."
     return f"Choose from: {', '.join(names[:30])}{', ...' if len(names) > 30 else ''}."
+
+
+def without_suggestion(message: str) -> str:
+    """For a reader who may not learn which names there are."""
+    return re.sub(r" (Did you mean|Choose from:) .*", "", message)

@@ -14,7 +14,10 @@ from functools import partial
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from tests.agent.processes import Agent
 from tests.sap_server import SapServer
+from tests.scratch import Scratch
+from tests.serving import Server
 from tests.sources.sql_support import Embedded, SqliteFile, open_source, over_jdbc
 from tracemill.sources.conditions import Verbatim
 from tracemill.sources.sql.generic import Generic
@@ -95,6 +98,16 @@ def postgres(fixture, folder, settings=_by_url):
         yield _in_database(database, settings(database), "pg_sleep(600) is not null")
 
 
+def agent(fixture, folder):
+    """PostgreSQL, through a real server and a real agent."""
+    scratch = Scratch(folder / "project")
+    scratch.configure("sources: {plant: {type: agent, agent: plant-1}}")
+    with fixture("postgres_server").database() as database, Server(scratch) as server, scratch.open() as project:
+        shop = _in_database(database, _by_url(database), "pg_sleep(600) is not null")
+        with Agent(folder / "agent", server, sources={"plant": _by_url(database)}):
+            yield replace(shop, open=partial(project.around.open_source, "plant"))
+
+
 def generic(fixture, folder):
     """The SQLAlchemy path, on a real PostgreSQL."""
     with fixture("postgres_server").database() as database:
@@ -162,6 +175,7 @@ KINDS = {
     "generic": Kind(generic),
     "jdbc-h2": Kind(h2),
     "jdbc-postgres": Kind(partial(postgres, settings=over_jdbc)),
+    "agent": Kind(agent),
     "files": Kind(
         files,
         gaps={

@@ -39,6 +39,8 @@ class LogOn(Body):
 class Poll(Body):
     known: dict[str, int] = {}
     """The latest call that the agent has seen of each job."""
+    given_up: dict[str, dict[str, str]] = {}
+    """The error of each job that the agent cannot go on with. It comes this way because uploads may be what fails."""
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,9 @@ async def poll(visit: Agent, instance: str, given: Poll, request: Request) -> di
     """All jobs that are not over: at once if they differ from `known`, else after the agent's `poll_seconds`."""
     shared, name = visit.project.store.exchange, visit.account.name
     agent = await run_in_threadpool(_attend, visit, instance)
-    await run_in_threadpool(shared.claim, name, instance, given.known)
+    for job in (await run_in_threadpool(shared.claim, name, instance, given.known)).values():
+        if job.id in given.given_up and job.answer is None:
+            await run_in_threadpool(shared.answer, job.id, job.call, {"error": given.given_up[job.id]})
     until = time.monotonic() + min(agent.poll_seconds, _LONGEST_POLL_SECONDS)
     while True:
         jobs = await run_in_threadpool(shared.jobs_of, name, instance)

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from tracemill.errors import (
     RunCancelledError,
@@ -89,8 +88,8 @@ class Remote:
         if sink:
             for warning in answer.get("warnings", ()):
                 sink.warn(warning)
-        if answer.get("error"):
-            raise from_plain(answer["error"])
+        if error := answer.get("error"):
+            raise from_plain(error | {"message": f"At the agent {self._agent}: {error['message']}"})
         if fingerprint := answer.get("key_fingerprint"):
             self._exchange.confirm_key(self._agent, fingerprint)
         return wire.decode(answer.get("result"))
@@ -131,14 +130,13 @@ class Remote:
 
     def _deliver(self, block: Path, sink: Sink) -> None:
         try:
-            with pq.ParquetFile(block) as file:
-                chunk = file.read(use_threads=False)
+            chunk, expected_rows = wire.unpack(block)
         except pa.ArrowException as error:
             raise SourceError(f"The agent {self._agent} sent a block that is not Parquet: {error}") from None
         block.unlink()
-        if expected := (chunk.schema.metadata or {}).get(wire.EXPECTED_ROWS):
-            sink.expect(int(expected))
-        sink.write(chunk.replace_schema_metadata())
+        if expected_rows:
+            sink.expect(expected_rows)
+        sink.write(chunk)
 
     def _stop_if_agent_is_gone(self, job: Job, waited: timedelta) -> None:
         agent = _agent(self._exchange, self._agent)

@@ -1,20 +1,27 @@
-"""The source protocol's requests and answers as JSON. Whatever JSON has no word for is tagged with its type."""
+"""The source protocol's requests and answers as JSON, and its chunks as Parquet.
+
+Whatever JSON has no word for is tagged with its type.
+"""
 
 import base64
 from collections.abc import Callable, Mapping
 from dataclasses import fields, is_dataclass
 from datetime import date, datetime
 from decimal import Decimal
-from typing import Any
+from functools import cache
+from pathlib import Path
+from typing import Any, Literal
 
 import pyarrow as pa
+import pyarrow.parquet as pq
+from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from tracemill.errors import SourceError
 from tracemill.sources import conditions, protocol
 
-EXPECTED_ROWS = b"tracemill.expected_rows"
-"""In a block's Parquet metadata."""
+Request = tuple[Literal["tables", "describe", "files"], str] | tuple[Literal["read"], protocol.Selection]
 
+_EXPECTED_ROWS = b"tracemill.expected_rows"
 _RECORDS: dict[str, Any] = {
     name: record
     for module in (conditions, protocol)
@@ -58,4 +65,36 @@ def decode(plain: Any) -> Any:
     try:
         return members if kind == "dict" else _RECORDS[kind](**members)
     except (KeyError, TypeError):
-        raise SourceError(f"The server and the agent disagree on what a {kind} is. Upgrade the older one.") from None
+        raise _disagreement(kind) from None
+
+
+def decode_request(plain: Mapping[str, Any]) -> Request:
+    """Checks every type, because sources write operators and values into their SQL."""
+    try:
+        return _requests().validate_python((plain["method"], decode(plain["argument"])))
+    except ValidationError:
+        raise _disagreement("request") from None
+
+
+def pack(chunk: pa.Table, expected_rows: int | None) -> pa.Buffer:
+    """A block is read once and whole, so dictionaries and statistics would only cost time."""
+    block = pa.BufferOutputStream()
+    labelled = chunk.replace_schema_metadata({_EXPECTED_ROWS: str(expected_rows or "")})
+    pq.write_table(labelled, block, use_dictionary=False, write_statistics=False, store_decimal_as_integer=True)
+    return block.getvalue()
+
+
+def unpack(block: Path) -> tuple[pa.Table, int | None]:
+    with pq.ParquetFile(block) as file:
+        chunk = file.read(use_threads=False)
+    expected_rows = (chunk.schema.metadata or {}).get(_EXPECTED_ROWS)
+    return chunk.replace_schema_metadata(), int(expected_rows) if expected_rows else None
+
+
+@cache
+def _requests() -> TypeAdapter[Request]:
+    return TypeAdapter(Request, config=ConfigDict(strict=True, revalidate_instances="always"))
+
+
+def _disagreement(kind: str) -> SourceError:
+    return SourceError(f"The server and the agent disagree on what a {kind} is. Upgrade the older one.")

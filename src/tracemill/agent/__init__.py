@@ -1,0 +1,1 @@
+"""The on-premises agent: it reads sources behind a firewall for a server, and only ever calls outwards."""

@@ -1,0 +1,212 @@
+"""A source that gives only what the agent's owner has listed, whatever the server asks for."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+from typing import NoReturn, assert_never
+
+import pyarrow as pa
+
+from tracemill.agent.settings import Allowance
+from tracemill.errors import DataError, SourceError, without_suggestion
+from tracemill.sources.conditions import AllOf, AnyOf, Compare, Condition, HasParent, IsNull, NotNull, Verbatim
+from tracemill.sources.protocol import (
+    FILE_COLUMN,
+    ROW_COLUMN,
+    Column,
+    FileSource,
+    Selection,
+    Sink,
+    Source,
+    SourceFile,
+    TableLayout,
+    TableSummary,
+)
+
+
+def with_allowlist(source: Source, listed: Mapping[str, Allowance]) -> Source:
+    return _ListedFiles(source, listed) if isinstance(source, FileSource) else _Listed(source, listed)
+
+
+def _refuse(what: str, remedy: str = "Add it under `allow` in the agent's settings") -> NoReturn:
+    raise SourceError(f"The allow-list does not permit {what}. {remedy}.")
+
+
+@dataclass(frozen=True)
+class _Grant:
+    """All the entries that match one table. The limits of each hold, so their order does not matter."""
+
+    table: str
+    entries: list[Allowance]
+
+    @property
+    def limits_columns(self) -> bool:
+        return any(entry.columns or entry.pseudonymize for entry in self.entries)
+
+    def shows(self, column: str) -> bool:
+        return all(_among(column, entry.columns) for entry in self.entries if entry.columns)
+
+    def masks(self, column: str) -> bool:
+        return any(_among(column, entry.pseudonymize) for entry in self.entries)
+
+    def visible(self, layout: TableLayout) -> TableLayout:
+        present = tuple(column.name for column in layout.columns)
+        for name in (name for entry in self.entries for name in entry.pseudonymize):
+            if not _among(name, present):  # A misspelt name would leave the column readable.
+                _refuse(f"{self.table}, which has no column {name!r} to pseudonymize", "Correct that under `allow`")
+        key = layout.primary_key if all(map(self.shows, layout.primary_key)) else ()
+        return replace(layout, columns=tuple(c for c in layout.columns if self.shows(c.name)), primary_key=key)
+
+    def columns_for(self, selection: Selection, layout: TableLayout) -> tuple[str, ...]:
+        visible = self.visible(layout)
+        names = selection.columns or tuple(column.name for column in visible.columns)
+        for name in names:
+            self.check_shown(name)
+            if self.masks(name) and not _among(name, selection.private):
+                _refuse(f"{self.table}.{name} in the clear", "Add it to the table's `pseudonymize` in tracemill.yaml")
+        return tuple(visible.column(name).name for name in names)
+
+    def check_shown(self, column: str) -> None:
+        if not self.shows(column):
+            _refuse(f"the column {column!r} of {self.table}")
+
+    def check_readable(self, column: str, use: str) -> None:
+        self.check_shown(column)
+        if self.masks(column):
+            _refuse(f"{use} {self.table}.{column}, which would reveal its values", "Use another column")
+
+
+@dataclass(frozen=True)
+class _Listed:
+    source: Source
+    listed: Mapping[str, Allowance]
+
+    def tables(self, pattern: str = "*") -> list[TableSummary]:
+        return [table for table in self.source.tables(pattern) if self._entries(table.name)]
+
+    def describe(self, table: str) -> TableLayout:
+        return self._grant(table).visible(self._layout(table))
+
+    def read(self, selection: Selection, sink: Sink) -> None:
+        grant = self._grant(selection.table)
+        self._check(selection.condition, grant)
+        self.source.read(replace(selection, columns=grant.columns_for(selection, self._layout(selection.table))), sink)
+
+    def interrupt(self) -> None:
+        self.source.interrupt()
+
+    def close(self) -> None:
+        self.source.close()
+
+    def _entries(self, *names: str) -> list[Allowance]:
+        folded = [name.casefold() for name in names]
+        return [
+            entry
+            for pattern, entry in self.listed.items()
+            if any(name == pattern.casefold() or fnmatchcase(name, pattern.casefold()) for name in folded)
+        ]
+
+    def _grant(self, table: str) -> _Grant:
+        """Another spelling, such as `public.orders`, must not escape the limits of `orders`."""
+        if not self._entries(table) or not self._entries(own_name := self._own_name(table)):
+            _refuse(f"the table {table!r}", "Add it under `allow` in the agent's settings, as `discover` spells it")
+        return _Grant(own_name, self._entries(table, own_name))
+
+    def _own_name(self, table: str) -> str:
+        return self._layout(table).name
+
+    def _layout(self, table: str) -> TableLayout:
+        try:
+            return self.source.describe(table)
+        except SourceError as error:
+            raise type(error)(without_suggestion(str(error))) from None
+
+    def _check(self, condition: Condition | None, grant: _Grant) -> None:
+        """Which rows come back tells of every column that the condition tests."""
+        match condition:
+            case None:
+                pass
+            case Verbatim(text):
+                if not any(text in entry.where for entry in grant.entries):
+                    _refuse(f"the `where` {text!r} on {grant.table}")
+            case Compare(column) | IsNull(column) | NotNull(column):
+                grant.check_readable(column, "a condition on")
+            case HasParent(table, by, of_parent):
+                parent = self._grant(table)
+                for ours, theirs in by:
+                    for side, column in ((grant, ours), (parent, theirs)):
+                        side.check_shown(column)
+                        if grant.masks(ours) != parent.masks(theirs):
+                            side.check_readable(column, "pairing a readable column with")
+                self._check(of_parent, parent)
+            case AllOf(parts) | AnyOf(parts):
+                for part in parts:
+                    self._check(part, grant)
+            case _:
+                assert_never(condition)
+
+
+@dataclass(frozen=True)
+class _ListedFiles(_Listed):
+    """What a file's columns are depends on how it is read, so they are checked as they arrive."""
+
+    source: FileSource
+
+    def files(self, pattern: str) -> list[SourceFile]:
+        return [file for file in self.source.files(pattern) if self._entries(file.name)]
+
+    def describe(self, table: str) -> TableLayout:
+        with _quoting_no_cell(self._grant(table)):
+            return super().describe(table)
+
+    def read(self, selection: Selection, sink: Sink) -> None:
+        grant, file_format = self._grant(selection.table), selection.file_format
+        self._check(selection.condition, grant)
+        if grant.limits_columns:
+            for option in ("delimiter", "header_line", "sheet", "lenient"):
+                if getattr(file_format, option):
+                    _refuse(f"`{option}` for {grant.table}, as it could shift the columns that are limited", "Omit it")
+            for column in file_format.types:
+                grant.check_readable(column, "a type for")
+            selection, sink = replace(selection, columns=None), _Narrowing(sink, grant, selection)
+        with _quoting_no_cell(grant):
+            self.source.read(selection, sink)
+
+    def _own_name(self, table: str) -> str:
+        if table not in (file.name for file in self.source.files(table)):
+            raise SourceError(f"There is no file {table!r}.")
+        return table
+
+
+@contextmanager
+def _quoting_no_cell(grant: _Grant) -> Iterator[None]:
+    try:
+        yield
+    except DataError as error:
+        if not grant.limits_columns:
+            raise
+        raise DataError(f"{grant.table} cannot be read. The reason may quote it, so see the agent's log.") from error
+
+
+@dataclass(frozen=True)
+class _Narrowing:
+    sink: Sink
+    grant: _Grant
+    selection: Selection
+
+    def expect(self, rows: int) -> None:
+        self.sink.expect(rows)
+
+    def write(self, chunk: pa.Table) -> None:
+        added = (FILE_COLUMN, ROW_COLUMN)
+        layout = TableLayout(self.grant.table, tuple(Column(c.name, c.type) for c in chunk.drop_columns(added).schema))
+        asked = tuple(name for name in self.selection.columns or () if not _among(name, added))
+        self.sink.write(chunk.select([*self.grant.columns_for(replace(self.selection, columns=asked), layout), *added]))
+
+    def warn(self, message: str) -> None:
+        self.sink.warn(message)
+
+
+def _among(name: str, names: tuple[str, ...]) -> bool:
+    return name.casefold() in map(str.casefold, names)

@@ -1,0 +1,98 @@
+"""`agent set`. The settings file is the control channel, so only who may write it can steer the agent."""
+
+import io
+import os
+import re
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
+
+from tracemill.agent.settings import AgentSettings
+from tracemill.agent.status import Status, StatusFile, edition_of
+from tracemill.errors import SettingsError, TracemillError
+from tracemill.project.settings_file import parse_settings
+from tracemill.store.delta import sync
+
+_ALWAYS_TEXT = ("client_secret", "password")
+_PATIENCE_SECONDS = 10
+
+
+def change_setting(config: Path, key: str, value: str) -> Status | None:
+    """Returns how the running agent fares with it, or None if none is running. A refused change is undone."""
+    status_file = StatusFile.of(config)
+    running = status_file.read()
+    if running and key == "data_dir":
+        raise SettingsError("Stop the agent first, and move its folder: it holds the pseudonym key.")
+    before = config.read_bytes()
+    after = _edited(before.decode("utf-8-sig"), key, value)
+    parse_settings(after, AgentSettings, config.name)
+    _save(config, after.replace("\n", "\r\n" if b"\r\n" in before else "\n").encode())
+    status = _taken_up(status_file, edition_of(config)) if running else None
+    if status and status.rejection:
+        _save(config, before)
+        raise SettingsError(f"The agent refused that, so nothing was changed. {status.rejection}")
+    return status
+
+
+def _edited(text: str, key: str, value: str) -> str:
+    yaml, edited = YAML(), io.StringIO()
+    yaml.preserve_quotes, yaml.width = True, sys.maxsize
+    yaml.indent(mapping=2, sequence=4, offset=2)
+    section = document = yaml.load(text.replace("\r\n", "\n")) or {}
+    *parents, name = key.split(".")
+    for parent in parents:
+        section = section.setdefault(parent, {})
+        if not isinstance(section, dict):
+            raise SettingsError(f"{key}: {parent} holds no keys.")
+    if value != "null":
+        section[name] = value if name in _ALWAYS_TEXT else _typed(key, value)
+    elif name in section:
+        del section[name]
+    else:
+        raise SettingsError(f"{key} is not in the settings, so it cannot be removed.")
+    yaml.dump(document, edited)
+    return edited.getvalue()
+
+
+def _typed(key: str, value: str) -> Any:
+    """Text stays text, whatever YAML would make of it, unless it is a plain number, a list or a mapping."""
+    if not re.fullmatch(r"(0|[1-9][0-9]*)(\.[0-9]+)?|[\[{].*", value, re.DOTALL):
+        return value
+    try:
+        return YAML().load(value)
+    except YAMLError:
+        raise SettingsError(f"{key}: the value is not YAML. Inside it, put quotes round text with : # or ,") from None
+
+
+def _save(config: Path, content: bytes) -> None:
+    """In one step, and keeping the owner, so that root's change does not lock the agent out."""
+    config = config.resolve()
+    try:
+        with tempfile.TemporaryDirectory(dir=config.parent) as folder:
+            old, new = config.stat(), Path(folder, config.name)
+            new.write_bytes(content)
+            new.chmod(old.st_mode & 0o640)
+            if sys.platform != "win32":
+                os.chown(new, old.st_uid, old.st_gid)
+            sync(new)
+            new.replace(config)
+    except OSError as error:
+        raise SettingsError(f"{config} cannot be changed: {error.strerror}. Be its owner.") from None
+
+
+def _taken_up(status_file: StatusFile, edition: str) -> Status | None:
+    """Also waits for the first try to log on, unless that is slow."""
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while status := status_file.read():
+        late = time.monotonic() > deadline
+        if status.edition == edition and (status.rejection or status.online or status.problem or late):
+            break
+        if late:
+            raise TracemillError("The file is changed, but the running agent has not read it. See the agent's log.")
+        time.sleep(0.05)
+    return status

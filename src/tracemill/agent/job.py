@@ -1,0 +1,130 @@
+"""One job's life at the agent. For each call, one thread reads while another uploads."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from contextlib import closing
+from functools import partial
+from http import HTTPStatus
+from queue import SimpleQueue
+
+from tracemill.agent.link import Call, Link
+from tracemill.agent.reader import Reader, for_the_server
+from tracemill.agent.spool import Outbox, Spool
+from tracemill.errors import CredentialsError, RunCancelledError, ServerError, SourceError, SourceUnavailableError
+from tracemill.store.exchange import Message
+
+log = logging.getLogger(__name__)
+
+_FIRST_PAUSE_SECONDS = 0.05
+# The agent must log on again first, or the checksum shows damage on the way.
+_MENDED_BY_ANOTHER_TRY = (HTTPStatus.CONFLICT, HTTPStatus.UNPROCESSABLE_ENTITY)
+
+
+class Job:
+    """It is begun once only: a second try would mix the rows of two snapshots."""
+
+    def __init__(self, source: str, spool: Spool, link: Callable[[], Link]) -> None:
+        self.source = source
+        self.call = 0
+        self.failure: Message | None = None
+        """Why the agent gave it up."""
+        self._spool = spool
+        self._link = link
+        self._calls: SimpleQueue[Call | None] = SimpleQueue()
+        self._outbox = Outbox(spool)
+        self._over = threading.Event()
+        self._ending = threading.Lock()
+        self._worker: threading.Thread | None = None
+
+    @property
+    def state(self) -> str:
+        return "over" if self._over.is_set() else "running" if self._worker else "queued"
+
+    def assign(self, call: Call) -> None:
+        if call.number > self.call:
+            self.call = call.number
+            self._calls.put(call)
+
+    def start(self, reader: Reader) -> None:
+        self._worker = threading.Thread(target=self._work, args=(reader,), name="upload", daemon=True)
+        self._worker.start()
+
+    def end(self, reason: Exception | None = None) -> None:
+        """From any thread. Only the first reason counts."""
+        with self._ending:
+            if reason and not self._over.is_set():
+                log.error("%s: gave up a job. %s", self.source, reason)
+                self.failure = for_the_server(reason)
+            self._over.set()
+            self._outbox.close()
+        self._calls.put(None)
+
+    def join(self, seconds: float) -> None:
+        if self._worker:
+            self._worker.join(seconds)
+
+    def _work(self, reader: Reader) -> None:
+        with closing(reader):
+            try:
+                while call := self._calls.get():
+                    self._upload(partial(Link.send_answer, call=call, answer=self._answer(call, reader)))
+            except Exception as error:
+                self.end(error)
+
+    def _answer(self, call: Call, reader: Reader) -> Message:
+        """Returns once the call's blocks are with the server."""
+        with self._ending:
+            self._stop_if_over()
+            outbox = self._outbox = Outbox(self._spool)
+        answer: Message = {}
+
+        def read() -> None:
+            answer.update(reader.answer(call.request, outbox))
+            outbox.finish()
+
+        reading = threading.Thread(target=read, name="read", daemon=True)
+        reading.start()
+        try:
+            for block in outbox:
+                self._upload(partial(Link.send_block, call=call, block=block))
+        except Exception as error:
+            self.end(error)
+        outbox.close()
+        if self._over.is_set():
+            reader.interrupt()
+        reading.join()
+        return answer
+
+    def _upload(self, send: Callable[[Link], None]) -> None:
+        started, pause = time.monotonic(), _FIRST_PAUSE_SECONDS
+        while True:
+            self._stop_if_over()
+            link = self._link()
+            try:
+                return send(link)
+            except ServerError as error:
+                if error.status == HTTPStatus.GONE:
+                    return self.end()
+                if error.status == HTTPStatus.REQUEST_ENTITY_TOO_LARGE:
+                    raise SourceError(
+                        f"An upload was too large. {error} Lower `chunk_rows`, or raise a proxy's limit."
+                    ) from None
+                if not (
+                    error.retryable or isinstance(error, CredentialsError) or error.status in _MENDED_BY_ANOTHER_TRY
+                ):
+                    raise
+                limit = link.settings.upload_timeout_seconds
+                if (left := started + limit - time.monotonic()) <= 0:
+                    raise SourceUnavailableError(
+                        f"An upload did not succeed within {limit:g} s (`upload_timeout_seconds`). {error}"
+                    ) from None
+                if pause == _FIRST_PAUSE_SECONDS:
+                    log.warning("%s: an upload failed, and is tried again. %s", self.source, error)
+            self._over.wait(min(pause, link.settings.reconnect_seconds, left))
+            pause *= 2
+
+    def _stop_if_over(self) -> None:
+        if self._over.is_set():
+            raise RunCancelledError("The job is over.")

@@ -1,0 +1,69 @@
+"""The server's routes for agents."""
+
+import socket
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from importlib.metadata import version
+from pathlib import Path
+
+from tracemill.agent.settings import AgentSettings
+from tracemill.agent.spool import Block
+from tracemill.store.exchange import Message
+from tracemill.uplink import Uplink
+
+_SILENCE_SECONDS = 30
+
+
+@dataclass(frozen=True)
+class Call:
+    job: str
+    source: str
+    number: int
+    request: Message
+
+
+class Link:
+    """One state of the settings. Every request may be repeated."""
+
+    def __init__(self, settings: AgentSettings, folder: Path, instance: str) -> None:
+        self.settings = settings
+        self.instance = instance
+        self._uplink = Uplink(settings, folder)
+
+    def log_on(self, started_at: datetime) -> None:
+        about = {
+            "instance": self.instance,
+            "started_at": started_at.isoformat(),
+            "host": socket.gethostname(),
+            "version": version("tracemill"),
+            "sources": {name: source.type for name, source in self.settings.sources.items()},
+            "poll_seconds": self.settings.poll_seconds,
+        }
+        self._uplink.request("PUT", "agent", json=about, timeout=_SILENCE_SECONDS)
+
+    def poll(self, known: Mapping[str, int], given_up: Mapping[str, Message]) -> list[Call]:
+        """The latest call of every live job: at once if that is news, else after `poll_seconds`."""
+        reply = self._uplink.request(
+            "POST",
+            f"agent/{self.instance}/poll",
+            json={"known": known, "given_up": given_up},
+            timeout=self.settings.poll_seconds + _SILENCE_SECONDS,
+        )
+        return [Call(job["id"], job["source"], job["call"], job["request"]) for job in reply.json()["jobs"]]
+
+    def send_block(self, call: Call, block: Block) -> None:
+        route = f"blocks/{block.number}?sha256={block.sha256}"
+        self._put(call, route, content=block.file.read_bytes())
+
+    def send_answer(self, call: Call, answer: Message) -> None:
+        self._put(call, "answer", json=answer)
+
+    def log_off(self) -> None:
+        self._uplink.request("DELETE", f"agent/{self.instance}", timeout=3)
+
+    def _put(self, call: Call, route: str, **body: object) -> None:
+        # A proxy may take a whole block before it passes it on, and is silent meanwhile.
+        timeout = min(4 * _SILENCE_SECONDS, self.settings.upload_timeout_seconds)
+        route = f"agent/{self.instance}/jobs/{call.job}/calls/{call.number}/{route}"
+        self._uplink.request("PUT", route, timeout=timeout, **body)

@@ -1,0 +1,42 @@
+"""`agent.yaml`."""
+
+from typing import Self
+
+from pydantic import Field, model_validator
+
+from tracemill.errors import suggestion
+from tracemill.settings import Misplaced, Names, Settings
+from tracemill.sources.settings import DirectSourceSettings
+from tracemill.uplink import UplinkSettings
+
+DATA_DIR = "data"
+
+
+class Allowance(Settings):
+    """What the server may ask of the tables or files that match one name."""
+
+    columns: Names | None = Field(None, min_length=1)
+    """Default: all."""
+    pseudonymize: Names = ()
+    where: Names = ()
+
+
+class AgentSettings(UplinkSettings):
+    data_dir: str = DATA_DIR
+    poll_seconds: float = Field(5, ge=0.1, le=60)
+    reconnect_seconds: float = Field(30, ge=0.1, le=86_400)
+    upload_timeout_seconds: float = Field(900, ge=1, le=86_400)
+    max_jobs: int = Field(4, ge=1)
+    spool_megabytes: float = Field(1000, gt=0)
+    sources: dict[str, DirectSourceSettings]
+    allow: dict[str, dict[str, Allowance]] = {}
+
+    @model_validator(mode="after")
+    def _fits_its_sources(self) -> Self:
+        for name, source in self.sources.items():
+            if source.timezone:
+                raise Misplaced(("sources", name, "timezone"), "it belongs to this source in tracemill.yaml. Move it")
+        for name in self.allow:
+            if name not in self.sources:
+                raise Misplaced(("allow", name), f"there is no such source. {suggestion(name, self.sources)}")
+        return self

@@ -1,0 +1,125 @@
+"""Blocks on disk, between the source that is read and the server that takes them one after another."""
+
+import hashlib
+import shutil
+import tempfile
+import threading
+import time
+from collections import deque
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import timedelta
+from pathlib import Path
+
+import pyarrow as pa
+
+from tracemill.errors import RunCancelledError, StoreError
+from tracemill.sources.remote import wire
+
+_LEFTOVER_AFTER = timedelta(days=3)
+_PREFIX = "read-"
+
+
+@dataclass(frozen=True)
+class Block:
+    number: int
+    file: Path
+    size: int
+    sha256: str
+    """Taken before the disk, so that it covers the disk too."""
+
+
+class Spool:
+    """One limit for all jobs."""
+
+    def __init__(self, folder: Path, most_bytes: float) -> None:
+        self.folder = folder
+        self.most_bytes = most_bytes
+        self.held_bytes = 0
+        self.changed = threading.Condition()
+
+    def new_folder(self) -> Path:
+        self.remove_leftovers(_LEFTOVER_AFTER)
+        self.folder.mkdir(parents=True, exist_ok=True)
+        return Path(tempfile.mkdtemp(prefix=_PREFIX, dir=self.folder))
+
+    def remove_leftovers(self, older_than: timedelta) -> None:
+        for folder in self.folder.glob(f"{_PREFIX}*"):
+            with suppress(OSError):
+                if time.time() - folder.stat().st_mtime >= older_than.total_seconds():
+                    shutil.rmtree(folder)
+
+
+class Outbox:
+    """The `Sink` of one call, which another thread empties."""
+
+    def __init__(self, spool: Spool) -> None:
+        self.warnings: list[str] = []
+        self.blocks = 0
+        self._spool = spool
+        self._changed = spool.changed
+        self._folder: Path | None = None
+        self._waiting: deque[Block] = deque()
+        self._expected_rows: int | None = None
+        self._finished = self._closed = False
+
+    def expect(self, rows: int) -> None:
+        self._expected_rows = rows
+
+    def write(self, chunk: pa.Table) -> None:
+        """Waits while the spool is full. One block always fits, so that a stuck job holds up no other."""
+        content, spool = wire.pack(chunk, self._expected_rows), self._spool
+        checksum = hashlib.sha256(content).hexdigest()
+        with self._changed:
+            self._changed.wait_for(lambda: not self._waiting or spool.held_bytes + len(content) <= spool.most_bytes)
+            if self._closed:
+                raise RunCancelledError("The job is over.")
+            try:
+                self._folder = self._folder or spool.new_folder()
+                block = Block(self.blocks, self._folder / f"{self.blocks}.parquet", len(content), checksum)
+                block.file.write_bytes(content)
+            except OSError as error:
+                raise StoreError(
+                    f"A block could not be written to {spool.folder}: {error.strerror}. "
+                    "Make room there, or lower `spool_megabytes`."
+                ) from None
+            self._waiting.append(block)
+            self.blocks += 1
+            spool.held_bytes += block.size
+            self._changed.notify_all()
+
+    def warn(self, message: str) -> None:
+        self.warnings.append(message)
+
+    def finish(self) -> None:
+        """No more blocks will come."""
+        with self._changed:
+            self._finished = True
+            self._changed.notify_all()
+
+    def close(self) -> None:
+        """Deletes what is still waiting, and ends the read at its next block."""
+        with self._changed:
+            self._finished = self._closed = True
+            self._spool.held_bytes -= sum(block.size for block in self._waiting)
+            self._waiting.clear()
+            if self._folder:
+                shutil.rmtree(self._folder, ignore_errors=True)
+            self._changed.notify_all()
+
+    def __iter__(self) -> Iterator[Block]:
+        """In order, waiting for each. A block is deleted when the next one is asked for."""
+        while block := self._oldest():
+            yield block
+            with self._changed:
+                if not self._closed:
+                    with suppress(OSError):  # A virus scanner may hold it. It then goes with its folder.
+                        block.file.unlink()
+                    self._spool.held_bytes -= self._waiting.popleft().size
+                    self._changed.notify_all()
+
+    def _oldest(self) -> Block | None:
+        with self._changed:
+            self._changed.wait_for(lambda: self._waiting or self._finished)
+            return next(iter(self._waiting), None)
