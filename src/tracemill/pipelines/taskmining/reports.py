@@ -6,7 +6,7 @@ from tracemill import duck
 from tracemill.pipelines.protocol import Surroundings
 from tracemill.pipelines.taskmining.columns import CONTENT, PERSONAL, RAW
 from tracemill.pipelines.taskmining.conditions import Predicate
-from tracemill.pipelines.taskmining.settings import TaskMining
+from tracemill.pipelines.taskmining.settings import Privacy, TaskMining
 from tracemill.pipelines.taskmining.tables import LABELED, SESSIONS, SET_ASIDE
 from tracemill.store.snapshot import Snapshot
 
@@ -38,13 +38,10 @@ def privacy_answers(name: str, pipeline: TaskMining, around: Surroundings, publi
     places += [f"the target database of {one}" for one in (name, *readers) if around.pipelines[one].target]
     forgotten = len(around.tombstones(name).all())
     privacy = pipeline.privacy
-    scope = f"Only events that meet {_written(privacy.allow)}." if privacy.allow else "Every event that is sent."
-    if privacy.deny:
-        scope += f" Events that meet {_written(privacy.deny)} are never stored."
     own = "".join(f" So is whatever matches {redaction.pattern!r}." for redaction in privacy.redact)
     kept_for = f"For {privacy.retain_days} days. Each run erases older events" if privacy.retain_days else None
     return {
-        "Which events are stored?": scope,
+        "Which events are stored?": scope_of(privacy),
         "What is stored now?": _holdings(name, published),
         "Is typed or copied text stored?": (
             f"{'Yes, masked as below' if privacy.keep_text else 'No. These are dropped'}: {', '.join(CONTENT)}."
@@ -73,6 +70,13 @@ def privacy_answers(name: str, pipeline: TaskMining, around: Surroundings, publi
             "The recorder's own files, exports and backups lie outside tracemill and must be deleted separately."
         ),
     }
+
+
+def scope_of(privacy: Privacy) -> str:
+    scope = f"Only events that meet {_written(privacy.allow)}." if privacy.allow else "Every event that is sent."
+    if privacy.deny:
+        scope += f" Events that meet {_written(privacy.deny)} are never stored."
+    return scope
 
 
 def _written(condition: Predicate) -> str:

@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -69,9 +69,9 @@ class IntakeRules(Settings):
         )
         return cls.model_validate(written | {"timezone": zone, "date_order": date_order})
 
-    def written(self) -> str:
-        """As JSON. Without defaults, so that an older desktop refuses only a new option that is in use."""
-        return self.model_dump_json(by_alias=True, exclude_defaults=True)
+    def written(self) -> dict[str, Any]:
+        """Without defaults, so that an older desktop refuses only a new option that is in use."""
+        return self.model_dump(mode="json", by_alias=True, exclude_defaults=True)
 
     @property
     def file_format(self) -> FileFormat:

@@ -12,6 +12,7 @@ from pydantic import Field
 
 from tracemill.errors import DataError
 from tracemill.pipelines.taskmining.privacy import buried, person
+from tracemill.pipelines.taskmining.screening import IntakeRules
 from tracemill.pipelines.taskmining.uploads import Receipt, Upload, as_upload
 from tracemill.server.access import Admin, Uploader
 from tracemill.server.bodies import Body, too_large, unpacked
@@ -44,10 +45,10 @@ async def upload_events(visit: Uploader, name: str, request: Request) -> Receipt
 
 
 @router.get("/rules")
-def privacy_rules(visit: Uploader, name: str) -> dict[str, Any]:
-    """What a desktop masks and drops before it sends."""
+def intake_rules(visit: Uploader, name: str) -> dict[str, Any]:
+    """How a desktop reads its files, and what it masks and drops before it sends."""
     visit.pipeline(name, "taskmining")
-    return visit.project.settings.task_mining(name).privacy.model_dump(mode="json", by_alias=True)
+    return IntakeRules.of(visit.project.settings.task_mining(name), visit.project.around).written()
 
 
 @router.post("/desktops", status_code=204)

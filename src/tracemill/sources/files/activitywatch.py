@@ -27,8 +27,8 @@ SCHEMA = pa.schema(
     ]
 )
 
-_WINDOW, _AFK, _TAB = "currentwindow", "afkstatus", "web.tab.current"
-_NO_HOST = "unknown"
+WINDOW, AFK, TAB = "currentwindow", "afkstatus", "web.tab.current"
+NO_HOST = "unknown"
 _BROWSER_OF = {process: name for name, processes in BROWSERS.items() for process in processes}
 
 Bucket = Mapping[str, Any]
@@ -52,8 +52,8 @@ def is_export(value: object) -> bool:
 
 
 def read(file: InputFile, buckets: Mapping[str, Bucket]) -> Cells:
-    if not any(bucket["type"] == _WINDOW for bucket in buckets.values()):
-        file.refuse(None, f"this ActivityWatch export has no bucket of the type {_WINDOW}. Export all buckets.")
+    if not any(bucket["type"] == WINDOW for bucket in buckets.values()):
+        file.refuse(None, f"this ActivityWatch export has no bucket of the type {WINDOW}. Export all buckets.")
     rows, problems = bucket_rows(buckets)
     if problems and not file.format.lenient:
         file.refuse(None, problems[0])
@@ -71,27 +71,28 @@ def bucket_rows(buckets: Mapping[str, Bucket]) -> tuple[list[Row], list[str]]:
     events: dict[tuple[str, str, str | None], list[_Event]] = defaultdict(list)
     problems = []
     for position, (name, bucket) in enumerate(buckets.items(), 1):
-        kind, host = bucket["type"], str(bucket.get("hostname") or _NO_HOST)
-        for number, event in enumerate(bucket["events"] if kind in (_WINDOW, _AFK, _TAB) else (), 1):
+        kind, host = bucket["type"], str(bucket.get("hostname") or NO_HOST)
+        for number, event in enumerate(bucket["events"] if kind in (WINDOW, AFK, TAB) else (), 1):
             try:
                 parsed = _event(event, kind, f"{host} {bucket.get('created')}")
-                events[kind, host, _watched_browser(name) if kind == _TAB else None].append(parsed)
+                events[kind, host, _watched_browser(name) if kind == TAB else None].append(parsed)
             except ValueError as error:
                 # Not by the bucket's id, which holds the host's name.
                 problems.append(f"bucket {position} ({kind}), event {number}: {error}")
-    hosts = sorted(host for kind, host, _ in events if kind == _WINDOW)
+    hosts = sorted(host for kind, host, _ in events if kind == WINDOW)
     rows: list[Row] = []
     for host in hosts:
         tabs: dict[str | None, list[_Event]] = defaultdict(list)
         for (kind, owner, browser), found in events.items():
             # Browser extensions often do not know their host. Among several, it cannot be told.
-            if kind == _TAB and (owner == host or (owner == _NO_HOST and len(hosts) == 1)):
+            if kind == TAB and (owner == host or (owner == NO_HOST and len(hosts) == 1)):
                 tabs[browser] += found
-        rows += _host_rows(host, events[_WINDOW, host, None], events.get((_AFK, host, None)), tabs)
+        rows += _host_rows(host, events[WINDOW, host, None], events.get((AFK, host, None)), tabs)
     return sorted(rows, key=lambda row: row["TimestampUTC"]), problems
 
 
-def _event(event: Any, kind: str, salt: str) -> _Event:
+def span(event: Any) -> tuple[datetime, datetime]:
+    """Its start and end. Raises ValueError with the reason if it has none."""
     try:
         start = datetime.fromisoformat(event["timestamp"])
         start = start.astimezone(UTC) if start.tzinfo else start.replace(tzinfo=UTC)
@@ -100,11 +101,16 @@ def _event(event: Any, kind: str, salt: str) -> _Event:
         raise ValueError("it needs a `timestamp` in ISO 8601 and a `duration` in seconds.") from None
     if end < start:
         raise ValueError("its `duration` is negative.")
+    return start, end
+
+
+def _event(event: Any, kind: str, salt: str) -> _Event:
+    start, end = span(event)
     data = event.get("data")
-    keys = {_WINDOW: ("app", "title"), _AFK: ("status",), _TAB: ("url",)}[kind]
+    keys = {WINDOW: ("app", "title"), AFK: ("status",), TAB: ("url",)}[kind]
     if not isinstance(data, dict) or keys[0] not in data or not all(isinstance(data.get(k), str | None) for k in keys):
         raise ValueError(f"its `data` needs {' and '.join(keys)} as text.")
-    values = ("",) if kind == _TAB and data.get("incognito") else tuple(data.get(key) or "" for key in keys)
+    values = ("",) if kind == TAB and data.get("incognito") else tuple(data.get(key) or "" for key in keys)
     if not is_text("".join((salt, *values))):
         raise ValueError(NOT_TEXT)
     return _Event(start, end, values, salt)

@@ -1,0 +1,5 @@
+"""`tracemill send`, the client on an employee's desktop.
+
+`recordings` and `activitywatch` find new rows, `packing` makes them private and queues them in the `outbox`, and
+`sender` takes them to the server.
+"""

@@ -1,0 +1,61 @@
+"""Queues what is new in the places that the settings name."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from tracemill.desktop import activitywatch
+from tracemill.desktop.outbox import Outbox
+from tracemill.desktop.packing import Packing
+from tracemill.desktop.recordings import Recordings
+from tracemill.desktop.settings import DesktopSettings
+from tracemill.errors import SourceError
+from tracemill.pipelines.taskmining.screening import IntakeRules
+from tracemill.secrets import expand
+
+
+class Collection:
+    """One look at them all. A source that fails holds back no other."""
+
+    def __init__(self, settings: DesktopSettings, beside: Path, rules: IntakeRules, outbox: Outbox) -> None:
+        self.problems: list[str] = []
+        self._settings = settings
+        self._beside = beside
+        self._outbox = outbox
+        own = {"SystemUser": settings.account()} | ({"Custom1": team} if (team := settings.team_name()) else {})
+        zone = settings.timezone or rules.timezone
+        self._rules = rules.model_copy(update={"defaults": rules.defaults | own, "timezone": zone})
+
+    def from_files(self, hold_back: timedelta) -> None:
+        if folder := self._settings.recordings(self._beside):
+            with self._noting_problems():
+                recordings = Recordings(folder, self._settings.origin, self._rules, self._outbox)
+                self._outbox.keep_only({activitywatch.ORIGIN, *(file.name for file in recordings.files)})
+                for file in recordings.files:
+                    with self._noting_problems():
+                        recordings.collect(file, self._packing, hold_back)
+
+    def from_activitywatch(self, hold_back: timedelta) -> None:
+        if address := self._settings.activitywatch:
+            settled = datetime.now(UTC) - hold_back
+            with self._noting_problems(), closing(self._packing(activitywatch.ORIGIN)) as packing:
+                activity = activitywatch.Activity(expand(address), self._since())
+                packing.write(activity.rows(self._outbox.pauses(), settled))
+                packing.finish(activity.next_since(settled).isoformat())
+
+    def _since(self) -> datetime:
+        if bookmark := self._outbox.bookmark(activitywatch.ORIGIN):
+            return datetime.fromisoformat(bookmark)
+        told = self._outbox.fact("first notice at")
+        return (datetime.fromisoformat(told) if told else datetime.now(UTC)) - self._settings.backfill
+
+    def _packing(self, origin: str) -> Packing:
+        return Packing(origin, self._rules, self._outbox, self._settings.queue_megabytes * 1e6)
+
+    @contextmanager
+    def _noting_problems(self) -> Iterator[None]:
+        try:
+            yield
+        except SourceError as error:
+            self.problems.append(str(error))

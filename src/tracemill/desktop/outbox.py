@@ -1,0 +1,149 @@
+"""All that a desktop keeps, in one SQLite file: the queue, what it has queued before, and the pauses."""
+
+import sqlite3
+from array import array
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from tracemill.desktop.pauses import Pause
+from tracemill.errors import StoreError
+
+_TABLES = """
+    pragma auto_vacuum = full; pragma secure_delete = on;
+    create table if not exists parcels (id integer primary key autoincrement, events integer, body blob, refusal text);
+    create table if not exists origins (name text primary key, bookmark text, problem text, seen blob);
+    create table if not exists pauses (began text, ends text);
+    create table if not exists facts (name text primary key, value text)"""
+
+Fact = Literal["rules", "notice", "first notice at", "sent at", "problems"]
+
+
+class Parcel(NamedTuple):
+    """One upload."""
+
+    events: int
+    body: bytes
+
+
+class Outbox:
+    """Several processes may have it open: the one that sends, and the employee's commands."""
+
+    def __init__(self, folder: Path | None) -> None:
+        """With no folder, it is in memory."""
+        self._place = folder / "outbox.db" if folder else ":memory:"
+        with self._explained():
+            if folder:
+                folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+                Path(self._place).touch(mode=0o600)
+            self._db = sqlite3.connect(self._place, timeout=60)
+            self._db.executescript(_TABLES)
+
+    def close(self) -> None:
+        self._db.close()
+
+    def copy(self) -> "Outbox":
+        """For a dry run."""
+        other = Outbox(None)
+        with self._explained():
+            self._db.backup(other._db)
+        return other
+
+    def add(self, origin: str, parcels: Iterable[Parcel], seen: Iterable[int], bookmark: str | None) -> None:
+        """The events and the note that they are queued go together, so a crash neither loses nor repeats them."""
+        with self._explained(), self._db:
+            self._db.executemany("insert into parcels (events, body) values (?, ?)", parcels)
+            self._db.execute("replace into origins values (?, ?, null, ?)", (origin, bookmark, array("Q", seen)))
+
+    def waiting(self) -> Iterator[tuple[int, Parcel]]:
+        """Oldest first, each with its number."""
+        number = 0
+        query = "select id, events, body from parcels where id > ? and refusal is null order by id limit 1"
+        while found := self._run(query, number):
+            number, events, body = found[0]
+            yield number, Parcel(events, body)
+
+    def remove(self, number: int) -> None:
+        self._run("delete from parcels where id = ?", number)
+
+    def put_aside(self, number: int, refusal: str) -> None:
+        self._run("update parcels set refusal = ? where id = ?", refusal, number)
+
+    def take_up_refused(self) -> None:
+        self._run("update parcels set refusal = null where refusal is not null")
+
+    def events(self) -> int:
+        return int(self._value("select total(events) from parcels"))
+
+    def size(self) -> int:
+        """Of the queue, in bytes."""
+        return int(self._value("select total(length(body)) from parcels"))
+
+    def refusals(self) -> list[str]:
+        refused = self._run("select sum(events), refusal from parcels where refusal is not null group by refusal")
+        files = self._run("select problem from origins where problem is not null order by name")
+        return [f"The server refused {count:,} events: {why}" for count, why in refused] + [why for (why,) in files]
+
+    def bookmark(self, origin: str) -> str | None:
+        """What its reader noted when it was last read to the end."""
+        bookmark: str | None = self._value("select bookmark from origins where name = ?", origin)
+        return bookmark
+
+    def seen(self, origin: str) -> set[int]:
+        """Hashes of the rows that were queued or left out."""
+        return set(array("Q", self._value("select seen from origins where name = ?", origin) or b""))
+
+    def refuse(self, origin: str, bookmark: str, problem: str) -> None:
+        update = "update set bookmark = excluded.bookmark, problem = excluded.problem"
+        self._run(
+            f"insert into origins values (?, ?, ?, null) on conflict (name) do {update}", origin, bookmark, problem
+        )
+
+    def keep_only(self, origins: Collection[str]) -> None:
+        for (name,) in self._run("select name from origins"):
+            if name not in origins:
+                self._run("delete from origins where name = ?", name)
+
+    def pauses(self) -> list[Pause]:
+        found = self._run("select began, ends from pauses order by began")
+        return [Pause(*map(datetime.fromisoformat, times)) for times in found]
+
+    def paused_until(self) -> datetime | None:
+        now = datetime.now(UTC)
+        return max((pause.end for pause in self.pauses() if pause.end > now), default=None)
+
+    def pause(self, pause: Pause) -> None:
+        """It takes the place of one under way."""
+        with self._explained(), self._db:
+            self._end_pauses()
+            self._db.execute("insert into pauses values (?, ?)", [moment.isoformat() for moment in pause])
+
+    def resume(self) -> None:
+        with self._explained(), self._db:
+            self._end_pauses()
+
+    def fact(self, name: Fact) -> str | None:
+        value: str | None = self._value("select value from facts where name = ?", name)
+        return value
+
+    def note(self, name: Fact, value: str) -> None:
+        self._run("replace into facts values (?, ?)", name, value)
+
+    def _end_pauses(self) -> None:
+        self._db.execute("update pauses set ends = min(ends, ?)", (datetime.now(UTC).isoformat(),))
+
+    def _value(self, query: str, *values: object) -> Any:
+        return next((row[0] for row in self._run(query, *values)), None)
+
+    def _run(self, statement: str, *values: object) -> list[Any]:
+        with self._explained(), self._db:
+            return self._db.execute(statement, values).fetchall()
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.Error, OSError) as error:
+            raise StoreError(f"{self._place} cannot be used: {error}. Check `data_dir` and the free space.") from None

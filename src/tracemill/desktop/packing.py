@@ -1,0 +1,125 @@
+"""From a recorder's rows to queued uploads. Whatever the rules drop or mask never reaches the disk."""
+
+import io
+import logging
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from tracemill import duck
+from tracemill.desktop.outbox import Outbox, Parcel
+from tracemill.desktop.pauses import without_pauses
+from tracemill.errors import StoreError
+from tracemill.pipelines.taskmining.privacy import masked
+from tracemill.pipelines.taskmining.screening import (
+    CONTENT_HASH,
+    COPY,
+    DIGEST,
+    ORIGIN,
+    PROBLEM,
+    ROW,
+    SCREENED_BY,
+    IntakeRules,
+    Screening,
+)
+from tracemill.sources.protocol import PROBLEM_COLUMN
+
+# Far below the server's limits, and small enough for a poor line.
+PARCEL_EVENTS = 5_000
+PARCEL_BYTES = 4_000_000
+
+# An event that has grown is sent again, and the server keeps the longer duration.
+_IDENTITY = f"""md5_number_lower(concat_ws(chr(31), UserId, epoch_us(TimestampUTC), Id, hex({CONTENT_HASH}), {COPY},
+    Duration, {PROBLEM} || {ROW}))"""
+
+log = logging.getLogger(__name__)
+
+
+class QueueFullError(StoreError):
+    retryable = True
+
+
+class Packing:
+    """One reading of one origin, such as a file. It queues the rows that the last reading did not have."""
+
+    def __init__(self, origin: str, rules: IntakeRules, outbox: Outbox, queue_bytes: float) -> None:
+        self._origin = origin
+        self._outbox = outbox
+        self._queue_bytes = queue_bytes
+        self._db = duck.connect()  # With no folder to spill to.
+        self._screening = Screening(self._db, rules)
+        self._known, self._seen = outbox.seen(origin), set[int]()
+        self._copies = Counter[bytes]()
+        self._parcels: list[Parcel] = []
+        self._used = outbox.size()
+
+    def close(self) -> None:
+        self._db.close()
+
+    def write(self, chunk: pa.Table) -> None:
+        """Raises QueueFullError after queuing what fits."""
+        events = self._screening.events(chunk, self._origin)
+        copies = pa.array(self._numbered(events[CONTENT_HASH].to_pylist()), pa.int64())
+        events = events.append_column(COPY, copies)
+        identities = self._db.from_arrow(events).project(_IDENTITY).to_arrow_table().column(0).to_pylist()
+        self._seen.update(self._known.intersection(identities))
+        new = [line for line, identity in enumerate(identities) if identity not in self._known]
+        for lines in _parcelled(events, new):
+            if len(rows := self._private(events.take(lines))):
+                self._pack(rows)
+            # Also those left out, so that no later rule brings back what was excluded at the time.
+            self._seen.update(identities[line] for line in lines)
+
+    def finish(self, bookmark: str | None) -> None:
+        self._outbox.add(self._origin, self._parcels, self._seen, bookmark)
+        if self._parcels and (names := sorted(self._screening.unknown_columns)) and not self._known:
+            log.warning("%s: left out, as no column of an event: %s.", self._origin, ", ".join(names[:20]))
+
+    def _numbered(self, digests: Iterable[bytes | None]) -> Iterator[int | None]:
+        for digest in digests:
+            if digest:
+                self._copies[digest] += 1
+            yield self._copies[digest] if digest else None
+
+    def _private(self, events: pa.Table) -> pa.Table:
+        rules = self._screening.rules
+        # The pauses are looked up after the rows were read, so one that has only just begun counts.
+        events = without_pauses(self._screening.allowed(events), self._outbox.pauses())
+        events = masked(self._db, events.drop_columns(ORIGIN), rules.privacy)
+        if unusable := events.filter(pc.is_valid(events[PROBLEM])).select([ROW, PROBLEM]).to_pylist():
+            row, reason = unusable[0].values()
+            log.warning(
+                "%s, data row %s: %s. %s such rows will be set aside.", self._origin, row, reason, len(unusable)
+            )
+        events = events.drop_columns(ROW).rename_columns({PROBLEM: PROBLEM_COLUMN, CONTENT_HASH: DIGEST})
+        return events.append_column(SCREENED_BY, pa.repeat(rules.privacy_fingerprint, len(events)))
+
+    def _pack(self, rows: pa.Table) -> None:
+        body = io.BytesIO()
+        pq.write_table(rows, body, compression="zstd", write_statistics=False)
+        if self._used and self._used + body.tell() > self._queue_bytes:
+            self._outbox.add(self._origin, self._parcels, self._known | self._seen, self._outbox.bookmark(self._origin))
+            raise QueueFullError(
+                f"The queue has reached its limit of {self._queue_bytes / 1e6:g} MB (`queue_megabytes`). "
+                "Newer events stay with the recorder until there is room."
+            )
+        self._used += body.tell()
+        self._parcels.append(Parcel(len(rows), body.getvalue()))
+
+
+def _parcelled(events: pa.Table, lines: list[int]) -> Iterator[list[int]]:
+    if len(lines) > PARCEL_EVENTS or (len(lines) > 1 and events.take(lines).nbytes > PARCEL_BYTES):
+        half = len(lines) // 2
+        yield from _parcelled(events, lines[:half])
+        yield from _parcelled(events, lines[half:])
+    elif lines:
+        yield lines
+
+
+def unpacked(parcel: Parcel) -> pa.Table:
+    with closing(pq.ParquetFile(io.BytesIO(parcel.body))) as file:
+        return file.read()

@@ -1,0 +1,59 @@
+"""The one settings file that is rolled out to all desktops. `${NAME}` and `~` make it each person's own."""
+
+import getpass
+import re
+from datetime import timedelta
+from pathlib import Path
+from typing import Self
+
+from pydantic import Field, model_validator
+
+from tracemill.secrets import expand
+from tracemill.settings import Duration, Misplaced, Zone
+from tracemill.uplink import UplinkSettings
+
+
+class DesktopSettings(UplinkSettings):
+    pipeline: str
+    user: str | None = None
+    team: str | None = None
+    notice: str = ""
+
+    folder: str | None = None
+    origin: str = Field("**/*", alias="from")
+    timezone: Zone | None = None
+    activitywatch: str | None = None
+    backfill: Duration = timedelta(0)
+
+    interval: Duration = timedelta(minutes=2)
+    hold_back: Duration = timedelta(minutes=4)
+    """ActivityWatch takes three minutes to tell that someone is away, and over one to confirm a browser's tab."""
+    data_dir: str | None = None
+    queue_megabytes: float = Field(200, gt=0)
+
+    @model_validator(mode="after")
+    def _has_something_to_send(self) -> Self:
+        if not (self.folder or self.activitywatch):
+            raise ValueError("say what to send, with `folder: DIR` or `activitywatch: http://127.0.0.1:5600`")
+        if self.activitywatch and not self.activitywatch.lower().startswith(("http://", "https://", "${")):
+            raise Misplaced(("activitywatch",), "write its address, which is usually http://127.0.0.1:5600")
+        if not self.interval:
+            raise Misplaced(("interval",), "it must be longer than 0s")
+        return self
+
+    def account(self) -> str:
+        return expand(self.user or "").strip() or getpass.getuser()
+
+    def team_name(self) -> str | None:
+        return expand(self.team or "").strip() or None
+
+    def recordings(self, beside: Path) -> Path | None:
+        return _path(self.folder, beside) if self.folder else None
+
+    def home(self, beside: Path) -> Path:
+        name = re.sub(r"[^\w.-]", "_", f"{self.room}.{self.pipeline}")
+        return _path(self.data_dir or f"~/.tracemill-desktop/{name}", beside)
+
+
+def _path(written: str, beside: Path) -> Path:
+    return beside / Path(expand(written)).expanduser()
