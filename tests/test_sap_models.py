@@ -1,6 +1,7 @@
 import re
 from collections import defaultdict
 from contextlib import contextmanager
+from dataclasses import replace
 from decimal import Decimal
 from functools import partial
 
@@ -9,9 +10,9 @@ from ruamel.yaml import YAML
 from typer.testing import CliRunner
 
 from tests.sap_documents import as_on_a_screen, as_typed, documents, script, write_files
-from tests.sap_server import SapServer
+from tests.sap_server import SapServer, parse_layout
 from tracemill.cli import app
-from tracemill.errors import SettingsError
+from tracemill.errors import SettingsError, SourceError
 from tracemill.project.starter import write_starter
 
 BOLTS, NUTS, VALVES = "100/4500000001/00010", "100/4500000001/00020", "100/0000004711/00010"
@@ -132,9 +133,33 @@ def test_purchases_from_an_old_sap_system_and_their_delta(scratch):
     assert not scratch.files_holding("TREASURY")
 
 
-def test_sales_from_a_new_sap_system(scratch):
-    with sap_system(scratch, "o2c"):
+def test_sales_from_a_new_sap_system_that_withholds_tables(scratch, monkeypatch):
+    with SapServer(forbidden={"BSEG", "LIKP"}) as sap:
+        for name, (fields, rows) in documents(without="VBFA VBAP.MATNR").items():
+            sap.add(name, fields, rows)
+        # S/4HANA gave the document flow a key of bytes.
+        fields, rows = documents()["VBFA"]
+        layout = [*parse_layout("MANDT CLNT, RUUID RAW 16;"), *(replace(field, is_key=False) for field in fields[1:])]
+        sap.add("VBFA", layout, [("100", n.to_bytes(16), *row[1:]) for n, row in enumerate(rows)])
+        monkeypatch.setenv("SAP_PASSWORD", sap.password)
+        notes = start(scratch, "o2c", sap.url.replace("//", "//READER@") + "?client=100")
+        assert re.findall(r"Left out (\w+)", notes) == ["LIKP", "BSEG"] and "S_TABU_NAM" in notes
         assert_right(scratch, "o2c")
+    assert "BSAD" in tables(scratch) and not scratch.files_holding(sap.password)
+
+
+def test_a_system_that_cannot_be_asked_gives_no_model(scratch, monkeypatch):
+    monkeypatch.setenv("SAP_PASSWORD", "Wrong-0816")
+    with SapServer() as sap:
+        host = sap.url.removeprefix("http://")
+        with_password = f"READER:Typed-in@{host}?client=100", f"READER@{host}?client=100&passwd=Typed-in"
+        for address in (f"{host}?client=100", f"READER@{host}", *with_password):
+            with pytest.raises(SettingsError, match="Write an SAP system as") as refusal:
+                start(scratch, "p2p", f"http://{address}")
+            assert "Typed-in" not in str(refusal.value)
+        with pytest.raises(SourceError, match="refused the logon"):
+            start(scratch, "p2p", f"http://READER@{host}?client=100")
+    assert sap.refused_logons == 1 and not (scratch.folder / "tracemill.yaml").exists()
 
 
 def test_from_files_as_sap_stores_them_with_no_ekbe_or_bseg(scratch):
@@ -145,6 +170,20 @@ def test_from_files_as_sap_stores_them_with_no_ekbe_or_bseg(scratch):
         *("101", "102", "105", "122", None)
     ]
     assert not scratch.files_holding("TREASURY")
+    assert scratch.column("select distinct origin from p2p.events order by 1") == [
+        f"erp.{table}" for table in ("BSAK", "CDPOS", "EBAN", "EKKO", "MSEG", "RSEG")
+    ]
+
+
+def test_parallel_releases_large_amounts_and_a_loaders_unset_date(scratch):
+    export = documents(without="EBAN MKPF MSEG RBKP RSEG BSAK")
+    respelled = {("EKPO", "150.00"): "99999999999.00", ("BSEG", "00000000"): "19000101"}
+    for name in ("EKPO", "BSEG"):
+        export[name][1][:] = [[respelled.get((name, cell), cell) for cell in row] for row in export[name][1]]
+    next(row for row in export["CDPOS"][1] if row[-4:] == ["FRGZU", "U", "", "X"])[-2:] = ["X X", "XXX"]
+    start(scratch, "p2p", write_files(scratch.folder / "export", export))
+    assert mined(scratch, "p2p") == EVENTS["p2p"] | {BOLTS: EVENTS["p2p"][BOLTS][1:]}
+    assert scratch.value("select max(amount) from p2p.cases") == 9_999_999_999_900
 
 
 @pytest.mark.parametrize("log", EVENTS)
@@ -189,7 +228,7 @@ def test_with_few_tables_and_columns_it_says_what_is_left_out(scratch):
     notes = start(scratch, "p2p", str(scratch.folder / "source.db"))
     assert "Left out CDHDR, which lacks UDATE." in notes
     assert "Left out for lack of EBAN: Create requisition." in notes
-    assert "Left out for lack of CDHDR and CDPOS: Release order, " in notes
+    assert re.search("Left out for lack of CDHDR and CDPOS: Release order, .*, Block payment", notes)
     assert "# Left out for lack of EBAN" in (scratch.folder / "tracemill.yaml").read_text()
 
     def without_changes(case, day):

@@ -103,6 +103,16 @@ class Sink(Protocol):
     def warn(self, message: str) -> None: ...
 
 
+class Nowhere:
+    """The `Sink` of a read that only tries whether it works."""
+
+    def expect(self, rows: int) -> None: ...
+
+    def write(self, chunk: pa.Table) -> None: ...
+
+    def warn(self, message: str) -> None: ...
+
+
 class Source(Protocol):
     """An open source. It connects on first use, only ever reads, and raises only tracemill's errors.
 

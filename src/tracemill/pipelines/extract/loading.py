@@ -1,7 +1,5 @@
 """Runs or checks an extract pipeline, by the kind of its source."""
 
-import pyarrow as pa
-
 from tracemill.errors import SourceUnavailableError, TracemillError
 from tracemill.pipelines.extract.database import DatabaseExtraction
 from tracemill.pipelines.extract.files import FileTable, matching_files, no_files
@@ -9,7 +7,7 @@ from tracemill.pipelines.extract.plan import TablePlan, plan_table
 from tracemill.pipelines.extract.settings import Extract
 from tracemill.pipelines.protocol import Surroundings
 from tracemill.sources.conditions import AnyOf, all_of
-from tracemill.sources.protocol import FileSource, Selection
+from tracemill.sources.protocol import FileSource, Nowhere, Selection
 from tracemill.store.run import Run
 
 
@@ -42,7 +40,7 @@ def check(pipeline: Extract, around: Surroundings) -> list[str]:
                 elif settings.parent is None or settings.parent.table in plans:
                     plan = plan_table(pipeline, name, source, around, plans)
                     no_rows = all_of(plan.scope, AnyOf(()))
-                    source.read(Selection(table=plan.layout.name, columns=plan.columns, condition=no_rows), _Nowhere())
+                    source.read(Selection(table=plan.layout.name, columns=plan.columns, condition=no_rows), Nowhere())
                     plans[name] = plan
             except SourceUnavailableError:
                 raise
@@ -50,11 +48,3 @@ def check(pipeline: Extract, around: Surroundings) -> list[str]:
                 problems.append(str(error))
     # A refused logon is the same problem for every table.
     return list(dict.fromkeys(problems))
-
-
-class _Nowhere:
-    def expect(self, rows: int) -> None: ...
-
-    def write(self, chunk: pa.Table) -> None: ...
-
-    def warn(self, message: str) -> None: ...

@@ -1,13 +1,15 @@
 """Writes a model's template out for the tables that are there."""
 
 import re
+from collections import defaultdict
 from pathlib import Path
 
 import jinja2
 
 from tracemill.errors import SettingsError, suggestion
 from tracemill.project.starter.sap.extraction import Extraction
-from tracemill.project.starter.sap.stock import Stock, stock_of_copy, stock_of_sap
+from tracemill.project.starter.sap.stock import Stock, stock_of_copy
+from tracemill.project.starter.sap.system import is_sap, stock_of_any_system, stock_of_system
 from tracemill.project.starter.sap.tables import MODELS
 from tracemill.project.starter.yamltext import one_line
 
@@ -17,7 +19,10 @@ def model_settings(name: str, origin: str | None, project: Path, *, extension: s
     if name not in MODELS:
         raise SettingsError(f"There is no template {name!r}. {suggestion(name, MODELS)}")
     model = MODELS[name]
-    stock = stock_of_copy(model, origin, project) if origin else stock_of_sap(model)
+    if origin:
+        stock = (stock_of_system if is_sap(origin) else stock_of_copy)(model, origin, project)
+    else:
+        stock = stock_of_any_system(model)
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("tracemill.project.starter.sap"),
         undefined=jinja2.StrictUndefined,
@@ -33,7 +38,7 @@ def model_settings(name: str, origin: str | None, project: Path, *, extension: s
         "gives": questions.gives,
         "each_with": lambda needs, ways: [f"{needs} {way}" for way in ways],
         "needs_all_rows": questions.needs_all_rows,
-        "has_clients": stock.client is not None or not origin,
+        "has_clients": stock.has_clients,
         "source": stock.source,
         "date_order": stock.date_order,
     }
@@ -49,7 +54,7 @@ def model_settings(name: str, origin: str | None, project: Path, *, extension: s
     extraction = Extraction(read, stock, words)
     tables = {table: (layout.title, extraction.settings(table)) for table, layout in read.items()}
     repairs = {table: query for table in read if (query := extraction.repair(table))}
-    notes = [*stock.notes, *questions.left_out.values()]
+    notes = [*stock.notes, *questions.notes()]
     text = template.render(common | {table: table for table in repairs}, notes=notes, tables=tables, repairs=repairs)
     loads = f"The pipeline `erp` loads: {', '.join(tables)}."
     return text, [loads, *notes, "SAP stores local times. Set `timezone` to its zone."]
@@ -60,7 +65,7 @@ class _Questions:
 
     def __init__(self, stock: Stock) -> None:
         self._stock = stock
-        self.left_out: dict[str, str] = {}
+        self._left_out: defaultdict[str, dict[str, None]] = defaultdict(dict)
         self.unfiltered: set[str] = set()
 
     def gives(self, activities: str, *ways: str) -> bool:
@@ -69,8 +74,11 @@ class _Questions:
             return True
         least = [needs for needs in lacking if not any(set(other) < set(needs) for other in lacking)]
         wanted = ", or ".join(dict.fromkeys(" and ".join(needs) for needs in least))
-        self.left_out[activities] = f"Left out for lack of {wanted}: {activities}."
+        self._left_out[wanted][activities] = None
         return False
+
+    def notes(self) -> list[str]:
+        return [f"Left out for lack of {wanted}: {', '.join(lost)}." for wanted, lost in self._left_out.items()]
 
     def needs_all_rows(self, table: str) -> str:
         self.unfiltered.add(table)

@@ -1,4 +1,4 @@
-"""The tables and columns that a model can draw on: all of SAP's, or those that an export or a copy really has."""
+"""The tables and columns that a model can draw on, and how an export or a copy is searched for them."""
 
 import re
 from collections.abc import Callable, Iterator, Mapping
@@ -12,13 +12,6 @@ from tracemill.project.starter.sap.spelling import Values, shown_date_order, sho
 from tracemill.project.starter.sap.tables import AMOUNTS, CLIENTS, DATES, WIDTHS, SapTable
 from tracemill.settings import DateOrder
 
-_SAP_SOURCE = {
-    "type": "sap",
-    "url": "https://sap.example:44300",
-    "client": "100",
-    "user": "READER",
-    "password": "${SAP_PASSWORD}",
-}
 _STAND_INS = {"CPUDT": "BUDAT", "MANDANT": "MANDT"}
 _Shown = TypeVar("_Shown")
 
@@ -43,6 +36,10 @@ class Stock:
     decimal_mark: str | None = None
     date_order: DateOrder | None = None
 
+    @property
+    def has_clients(self) -> bool:
+        return self.client is not None or self.source["type"] == "sap"
+
     def has(self, needs: str) -> bool:
         return not self.lacks(needs)
 
@@ -59,12 +56,6 @@ class Stock:
 
     def samples(self, *columns: str) -> Iterator[Values]:
         return (table.values[column] for table in self.tables.values() for column in columns if column in table.values)
-
-
-def stock_of_sap(model: Mapping[str, SapTable]) -> Stock:
-    tables = {name: Found(name, {column: column for column in table.columns}) for name, table in model.items()}
-    note = "Set the source's `url`, `client` and `user`, and the environment variable SAP_PASSWORD."
-    return Stock(_SAP_SOURCE, tables, [note])
 
 
 def stock_of_copy(model: Mapping[str, SapTable], place: str, project: Path) -> Stock:
@@ -122,7 +113,7 @@ def _examine(name: str, table: SapTable, chosen: Table, notes: list[str]) -> Fou
     names = {column: found for column in table.columns if (found := present.get(column))}
     stand_ins = {c: present[other] for c, other in _STAND_INS.items() if other in present and c not in present}
     names |= {column: other for column, other in stand_ins.items() if column in table.columns}
-    if lacking := [column for column in table.needed.split() if column not in names]:
+    if lacking := table.lacks(names):
         notes.append(f"Left out {chosen.origin}, which lacks {', '.join(lacking)}.")
         return None
     values = {column: Values(chosen.sample[found]) for column, found in names.items()}

@@ -1,6 +1,6 @@
 """What the models know of SAP's tables: their keys and columns, and how to find what changed in them."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -47,6 +47,9 @@ class SapTable:
     def columns(self) -> list[str]:
         words = " ".join([self.key, self.needed, self.optional, self.of_other_rows, *self.cursor])
         return list(dict.fromkeys(words.split()))
+
+    def lacks(self, present: Collection[str]) -> list[str]:
+        return [column for column in self.needed.split() if column not in present]
 
     def with_all_rows(self) -> Self:
         return replace(self, where={}, optional=f"{self.optional} {self.of_other_rows}")
