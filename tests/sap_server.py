@@ -5,7 +5,6 @@ It is written from public descriptions and shares no code with the source. It is
     with SapServer(modern=False) as sap:
         sap.add("EKPO", "MANDT CLNT 3, EBELN 10, EBELP NUMC 5; AEDAT DATS, NETWR CURR 13.2",
                 [("100", "4500000001", 10, date(2024, 1, 31), "-12.50")], description="Purchasing Document Item")
-        sap.add_sqlite(path)                    # every table of an SQLite file
         sap.insert("EKPO", [{"EBELN": "4500000002", "EBELP": 10}])
         sap.execute("update EKPO set AEDAT = '20240201'")       # SQLite's SQL, on values as SAP stores them
         f"sources: {{s4: {sap.yaml}}}"          # or SapSettings(**sap.settings)
@@ -20,7 +19,7 @@ import re
 import sqlite3
 import threading
 from collections.abc import Callable
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import date, time
 from decimal import Decimal, InvalidOperation
@@ -196,16 +195,6 @@ class SapServer:
         self.insert(name, rows)
         self.insert("DD02V", [(name, "E", kind, description), (name, "D", kind, "Tabelle")])
 
-    def add_sqlite(self, path, layouts=None):
-        """Copies a file's tables. Without an entry in `layouts`, a layout follows from declared types and values."""
-        with closing(sqlite3.connect(path)) as file:
-            file.row_factory = sqlite3.Row
-            for (name,) in file.execute("select name from sqlite_master where type = 'table'").fetchall():
-                rows = [{k.upper(): v for k, v in dict(row).items()} for row in file.execute(f'select * from "{name}"')]
-                columns = sorted(file.execute(f'pragma table_info("{name}")'), key=lambda c: c["pk"] or 99)
-                layout = (layouts or {}).get(name.upper()) or [_guessed(column, rows) for column in columns]
-                self.add(name.upper(), layout, rows)
-
     def insert(self, name, rows):
         """A row replaces one with the same key. An absent client is the logon's."""
         fields = self.layouts[name]
@@ -317,17 +306,6 @@ class SapServer:
             return self.execute(f'select {columns} from "{table}" where {where} order by {order} {window}', values)
         except sqlite3.OperationalError as error:
             raise (AbapError("OPTION_NOT_VALID") if self.modern else DumpError(f"SAPSQL: {error}")) from None
-
-
-def _guessed(column, rows):
-    name, declared, is_key = column["name"].upper(), column["type"].upper(), bool(column["pk"])
-    if name in ("MANDT", "MANDANT"):
-        return Field(name, "CLNT", 3, 0, is_key)
-    if digits := re.search(r"\((\d+), ?(\d+)\)", declared):
-        return Field(name, "DEC", int(digits[1]) + 2, int(digits[2]), is_key)
-    if kind := {"DATE": "DATS", "TIME": "TIMS", "INTEGER": "INT8", "INT": "INT8", "BIGINT": "INT8"}.get(declared):
-        return Field(name, kind, LENGTHS[kind], 0, is_key)
-    return Field(name, "CHAR", max([10, *(len(str(row[name] or "")) for row in rows)]), 0, is_key)
 
 
 _WORDS = {"AND", "OR", "NOT", "IN", "LIKE", "BETWEEN", "IS", "NULL", "=", "<>", "<", "<=", ">", ">="}

@@ -140,7 +140,7 @@ def test_only_the_logons_client_is_read_and_it_stays_in_the_key():
 
 def test_a_where_that_names_the_client_is_refused(family):
     _, source = family
-    with pytest.raises(SourceError, match="names MANDT. Remove it"):
+    with pytest.raises(SourceError, match="of EKKO names MANDT"):
         read(source, "EKKO", Verbatim("(mandt='100')"))
     assert rows(read(source, "EKKO", Verbatim("EBELN = 'MANDT'"))) == []
 

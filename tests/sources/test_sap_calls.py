@@ -1,5 +1,6 @@
 """Logons, dropped connections, cancelling and the dictionary, over SOAP and at the seam of native RFC."""
 
+import errno
 import ssl
 import subprocess
 import sys
@@ -239,6 +240,19 @@ def test_a_native_logon_is_tried_once(sap, library):
             with pytest.raises(SourceError, match="password is incorrect"):
                 source.describe("EKPO")
     assert len(library.logons) == 1
+
+
+@pytest.mark.parametrize("library", ["saprfclib"], indirect=True)
+def test_an_unreachable_host_is_no_refusal_and_a_route_keeps_its_password(sap, library, monkeypatch):
+    def unreachable(**options):
+        raise OSError(errno.EHOSTUNREACH, f"No route to {options['saprouter']}")
+
+    with source_on(sap, url="rfc://127.0.0.1?saprouter=/H/127.0.0.1/W/Router-42") as source:
+        with monkeypatch.context() as outage:
+            outage.setattr(library, "connect", unreachable)
+            with pytest.raises(SourceUnavailableError, match=r"No route to /H/127.0.0.1/W/\*\*\*"):
+                source.describe("EKPO")
+        assert source.describe("EKPO").name == "EKPO"
 
 
 def test_native_rfc_says_what_to_install(sap, monkeypatch):

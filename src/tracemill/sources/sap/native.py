@@ -1,5 +1,7 @@
 """Native RFC, through whatever imports as `pyrfc`, or else saprfclib."""
 
+import errno
+import re
 import socket
 from collections.abc import Callable
 from functools import partial
@@ -9,14 +11,17 @@ from typing import Any
 from urllib.parse import parse_qsl
 
 from tracemill.errors import SettingsError, SourceUnavailableError
-from tracemill.secrets import redact
+from tracemill.secrets import protect, redact
 from tracemill.sources.sap.calls import AbapError, Connection, ConnectionLostError, Logon, LogonRefusedError, Parameters
 
-_NEVER_REACHED = (ConnectionRefusedError, socket.gaierror, TimeoutError)
+_NO_WAY_THERE = (errno.ECONNREFUSED, errno.EHOSTUNREACH, errno.ENETUNREACH, errno.ENETDOWN)
 
 
 def connector(logon: Logon, seconds: float) -> Callable[[], Connection]:
     options: dict[str, Any] = {"ashost": logon.url.hostname, "sysnr": "00", **dict(parse_qsl(logon.url.query))}
+    # A route through SAProuter can hold passwords, and the libraries' errors quote it.
+    for password in re.findall("/[WP]/([^/]+)", options.get("saprouter", ""), re.IGNORECASE):
+        protect(password)
     options |= {"client": logon.client, "user": logon.user, "passwd": logon.password, "lang": "EN"}
     if logon.url.port:
         options["port"] = logon.url.port
@@ -24,7 +29,7 @@ def connector(logon: Logon, seconds: float) -> Callable[[], Connection]:
         return partial(_through_pyrfc, options, seconds)
     if find_spec("saprfclib"):
         return partial(_through_saprfclib, options, seconds)
-    raise SettingsError("Native RFC needs `pip install tracemill[rfc]` on Python 3.12 or later, or SAP's pyrfc.")
+    raise SettingsError("Native RFC needs `pip install 'tracemill[rfc]'` on Python 3.12 or later, or SAP's pyrfc.")
 
 
 def _through_pyrfc(options: dict[str, Any], seconds: float) -> Connection:
@@ -46,7 +51,8 @@ def _through_saprfclib(options: dict[str, Any], seconds: float) -> Connection:
     except TypeError as error:
         raise SettingsError(f"saprfclib does not take an option in `url`: {error}.") from None
     except (library.SapRfcError, OSError, EOFError, ValueError) as error:
-        if isinstance(getattr(error, "original_exception", None) or error, _NEVER_REACHED):
+        cause = getattr(error, "original_exception", None) or error
+        if isinstance(cause, socket.gaierror | TimeoutError) or getattr(cause, "errno", None) in _NO_WAY_THERE:
             raise ConnectionLostError(redact(str(error))) from None
         # It has no error of its own for a refused logon, so any other may be one.
         raise LogonRefusedError(str(error)) from None
