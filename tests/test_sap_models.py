@@ -222,6 +222,12 @@ def test_from_a_copy_of_text_with_two_clients_and_no_document_flow(scratch):
     assert tables(scratch)["LIPS"]["parent"] == {"table": "LIKP", "by": {"mandt": "mandt", "vbeln": "vbeln"}}
 
 
+def test_accounting_lines_that_stand_in_for_invoices_are_read_whole(scratch):
+    scratch.execute(script(documents(without="EKBE RBKP")))
+    start(scratch, "p2p", str(scratch.folder / "source.db"))
+    assert set(tables(scratch)["BSEG"]) == {"key", "columns"}
+
+
 def test_with_few_tables_and_columns_it_says_what_is_left_out(scratch):
     few = documents(without="EBAN EKBE RBKP CDPOS CDHDR.UDATE LFA1 BKPF.AWKEY EKPO.MATNR *.MANDT *.MANDANT")
     scratch.execute(script(few, partial(as_on_a_screen, date_format="%Y%m%d")))

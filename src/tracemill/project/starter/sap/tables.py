@@ -52,7 +52,8 @@ class SapTable:
         return [column for column in self.needed.split() if column not in present]
 
     def with_all_rows(self) -> Self:
-        return replace(self, where={}, optional=f"{self.optional} {self.of_other_rows}")
+        """The cursor suits only the rows of `where`."""
+        return replace(self, where={}, cursor=(), optional=f"{self.optional} {self.of_other_rows}")
 
 
 _ENTERED = ("CPUDT CPUTM",)
