@@ -14,6 +14,7 @@ from typer.testing import CliRunner
 from tracemill.cli import app
 from tracemill.errors import DataError, SettingsError
 from tracemill.pipelines.workload import schedulers, tables
+from tracemill.project.alerts import current_alerts
 
 DAY = 86400
 PHASES = {"running": "active", "waiting": "active", "blocked": "active", "planned": "planned"}
@@ -341,6 +342,8 @@ def test_deadlines_of_unfinished_runs_and_those_that_never_came(batch, scratch, 
             ("queued", "waiting", "missed"), ("plan absent", "skipped", "missed"), ("came", "ok", "met"),
             ("fine", "planned", "on time"), ("slow", "planned", "at risk"),
         ]  # fmt: skip
+    with scratch.open() as project:
+        assert [alert.kind for alert in current_alerts(project.settings, project.store)] == ["deadline at risk"]
 
 
 def test_a_blocked_task_puts_its_runs_deadline_at_risk(batch, scratch, now):

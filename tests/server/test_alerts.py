@@ -1,0 +1,87 @@
+"""`notify`, against a real web server and a real mail server."""
+
+import email
+import json
+import socket
+import threading
+from datetime import timedelta
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+from aiosmtpd.controller import Controller
+
+from tests.scratch import wait_for
+from tests.server.conftest import ORDERS
+from tests.serving import Server
+from tracemill.store.catalog import now
+from tracemill.store.exchange import Agent
+
+
+@pytest.fixture
+def webhook():
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            alert = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            if server.status == 200:
+                server.alerts.append(alert)
+            self.send_response(server.status)
+            self.end_headers()
+
+        def log_message(self, *_):
+            pass
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.alerts, server.status = [], 200
+        server.url = f"http://127.0.0.1:{server.server_port}/hooks/s3cr3t"
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture
+def mailbox():
+    class Handler:
+        async def handle_DATA(self, server, session, envelope):
+            controller.mails.append((envelope.rcpt_tos, email.message_from_bytes(envelope.content)["Subject"]))
+            return "250 OK"
+
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    controller = Controller(Handler(), hostname="127.0.0.1", port=port)
+    controller.mails = []
+    controller.start()
+    yield controller
+    controller.stop()
+
+
+def test_a_failed_run_is_told_once_on_each_channel_even_if_one_was_down(scratch, webhook, mailbox):
+    mail = f"{{to: ops@example.com, host: 127.0.0.1, port: {mailbox.port}}}"
+    scratch.execute(ORDERS)
+    scratch.extract("missing: {}", top=f'notify: {{webhook: "{webhook.url}", email: {mail}}}')
+    webhook.status = 500
+    printed = scratch.cli("run", status=1).stderr
+    assert "HTTP 500" in printed
+    assert "s3cr3t" not in printed
+    webhook.status = 200
+    for _ in range(2):
+        scratch.open().notify()
+    assert mailbox.mails == [(["ops@example.com"], "[project] run failed: raw")]
+    assert [(alert["kind"], "missing" in alert["text"]) for alert in webhook.alerts] == [("run failed", True)]
+
+
+def test_the_server_tells_of_stale_data_and_an_offline_agent(scratch, webhook):
+    scratch.execute(ORDERS)
+    scratch.extract("orders: {}", options="stale_after: 0.001s", top=f'notify: {{webhook: "{webhook.url}"}}')
+    scratch.run()
+    with scratch.open() as project:
+        project.accounts.add_client("plant-1", "agent")
+        long_ago = now() - timedelta(hours=1)
+        known = {"host": "gate", "version": "1", "sources": {}, "poll_seconds": 5}
+        project.store.exchange.log_on(
+            Agent(name="plant-1", instance="a", started_at=long_ago, seen_at=long_ago, **known)
+        )
+    with Server(scratch):
+        wait_for(lambda: len(webhook.alerts) == 2)
+    scratch.open().notify()
+    told = [(alert["kind"], alert["subject"]) for alert in webhook.alerts]
+    assert told == [("agent offline", "plant-1"), ("stale data", "raw")]
