@@ -19,6 +19,10 @@ class SettingsError(TracemillError):
     exit_status = 2
 
 
+class EditConflictError(TracemillError):
+    """A settings file was changed by someone else while it was being edited."""
+
+
 class DataError(TracemillError):
     """The input holds something that cannot be loaded faithfully."""
 

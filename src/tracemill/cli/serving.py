@@ -48,11 +48,12 @@ def serve(
 ) -> None:
     """Serve the web pages and the API, and run the schedules."""
     from tracemill.server import serving
+    from tracemill.web import add_pages
 
     if tls_key and not tls_cert:
         raise typer.BadParameter("--tls-key needs --tls-cert.")
     with suppress(KeyboardInterrupt):
-        serving.serve(folders or [Path()], host, port, (tls_cert, tls_key) if tls_cert else None)
+        serving.serve(folders or [Path()], host, port, (tls_cert, tls_key) if tls_cert else None, add_pages)
 
 
 @users.command("add")

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 from ruamel.yaml import YAML
+from ruamel.yaml.comments import CommentedMap
 from ruamel.yaml.composer import MaxDepthExceededError
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
@@ -34,20 +35,23 @@ _EXPECTED = {
 
 
 def read_settings(file: Path, model: type[Model]) -> Model:
+    return parse_settings(read_text(file), model, file.name)
+
+
+def read_text(file: Path) -> str:
     try:
         if file.stat().st_size > MAX_BYTES:
             raise SettingsError(f"{file.name} is over {MAX_BYTES:,} bytes. Split the project.")
-        text = file.read_text(encoding="utf-8-sig")
+        return file.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise SettingsError(f"{file.name}, line {line}: this is not UTF-8. Save the file as UTF-8.") from None
     except OSError as error:
         raise SettingsError(f"{file} cannot be read: {error.strerror}.") from None
-    return parse_settings(text, model, file.name)
 
 
 def parse_settings(text: str, model: type[Model], place: str) -> Model:
-    document = _parse(text, place)
+    document = parse_document(text, place)
     try:
         return model.model_validate(_plain(document, place, itertools.count()))
     except ValidationError as invalid:
@@ -55,11 +59,12 @@ def parse_settings(text: str, model: type[Model], place: str) -> Model:
         raise SettingsError(redact("\n".join(list(problems)[:_SHOWN_PROBLEMS]))) from None
 
 
-def _parse(text: str, place: str) -> Any:
+def parse_document(text: str, place: str) -> Any:
     parser = YAML()
     parser.max_depth = MAX_DEPTH
+    parser.preserve_quotes = True
     try:
-        return parser.load(text) or {}
+        return parser.load(text) or CommentedMap()
     except MaxDepthExceededError:
         raise _too_deep(place) from None
     except MarkedYAMLError as error:

@@ -8,6 +8,7 @@ from importlib.metadata import version
 from fastapi import APIRouter, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
+from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -19,6 +20,7 @@ from tracemill.server.room import Room
 from tracemill.server.routes import agents, metrics, runs, sources, tables, uploads
 from tracemill.server.throttle import Throttle
 
+REFUSED = (HTTPException, RequestValidationError, errors.TracemillError)
 _STATUS: dict[type, int] = {
     errors.SettingsError: 400,
     errors.QueryError: 400,
@@ -60,25 +62,28 @@ def create_app(rooms: Iterable[Room], stopping: Callable[[], bool]) -> FastAPI:
     app.include_router(signin.router)
     app.add_middleware(BodyLimit)
     app.add_middleware(_Headers)
-    app.exception_handler(errors.TracemillError)(_refusal)
-    app.exception_handler(RequestValidationError)(_invalid)
+    for kind in REFUSED:
+        app.exception_handler(kind)(refusal)
     app.exception_handler(ClientDisconnect)(lambda *_: Response(status_code=400))
     return app
 
 
-def status_of(error: errors.TracemillError) -> int:
-    return next(_STATUS[kind] for kind in type(error).__mro__ if kind in _STATUS)
+def refusal(_: Request, error: Exception) -> Response:
+    status, reason = explained(error)
+    return JSONResponse({"detail": reason}, status, getattr(error, "headers", None))
 
 
-def _refusal(_: Request, error: errors.TracemillError) -> Response:
-    message = redact(errors.as_plain(error)["message"])
-    return JSONResponse({"detail": message.encode(errors="replace").decode()}, status_of(error))
-
-
-def _invalid(_: Request, invalid: RequestValidationError) -> Response:
-    """Without the values, since one may be a password."""
-    problems = (f"{'.'.join(map(str, error['loc']))}: {error['msg']}." for error in invalid.errors()[:10])
-    return JSONResponse({"detail": " ".join(problems).encode(errors="replace").decode()}, 422)
+def explained(error: Exception) -> tuple[int, str]:
+    """The status and the reason for one of `REFUSED`."""
+    if isinstance(error, HTTPException):
+        status, reason = error.status_code, error.detail
+    elif isinstance(error, RequestValidationError):
+        # Without the values, since one may be a password.
+        status, reason = 422, " ".join(f"{'.'.join(map(str, e['loc']))}: {e['msg']}." for e in error.errors()[:10])
+    else:
+        status = next(_STATUS[kind] for kind in type(error).__mro__ if kind in _STATUS)
+        reason = redact(errors.as_plain(error)["message"])
+    return status, reason.encode(errors="replace").decode()
 
 
 class _Headers:

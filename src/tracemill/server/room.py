@@ -5,7 +5,9 @@ import threading
 from pathlib import Path
 
 from tracemill.errors import SettingsError
+from tracemill.project.editing import Change, edit_settings
 from tracemill.project.project import SETTINGS_FILE, Project
+from tracemill.project.settings import ProjectSettings
 from tracemill.server.intake import Intake
 from tracemill.server.workers import Workers
 from tracemill.store import audit
@@ -47,6 +49,14 @@ class Room:
                 self.problem = str(error)
                 log.warning("%s keeps its last good settings, and its schedules wait: %s", self.name, error)
             self._stamp = stamp
+
+    def edit(self, change: Change, revision: str | None, edited_by: str) -> str:
+        """Returns the new revision. With none given, the change goes on top of whatever the file holds."""
+        with self._reloading:
+            self.reload()
+            saved = edit_settings(self.file, ProjectSettings, change, revision)
+            self.reload(edited_by)
+            return saved
 
     def close(self) -> None:
         self.intake.close()

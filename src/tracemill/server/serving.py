@@ -1,5 +1,6 @@
 """The server's process: its socket, its rooms and their background work."""
 
+import gc
 import ipaddress
 import logging
 import socket
@@ -28,7 +29,7 @@ def serve(
     host: str,
     port: int,
     tls: tuple[Path, Path | None] | None,
-    add_pages: Callable[[FastAPI], None] = lambda _: None,
+    add_pages: Callable[[FastAPI], None],
 ) -> None:
     """Until Ctrl-C or SIGTERM. `tls` is a certificate file, and a key file unless that holds the key too."""
     with ExitStack() as stack:
@@ -44,6 +45,7 @@ def serve(
         for room in rooms:
             stack.enter_context(_every(0.5, Scheduler(room).tick))
             stack.enter_context(_every(10, partial(_look_after, room)))
+        gc.freeze()  # Or each full collection, of which open uploads cause many, would go through all that was imported.
         server.run([listener])
 
 
@@ -72,9 +74,7 @@ def _listen(host: str, port: int) -> socket.socket:
     try:
         listener = socket.create_server((host, port), family=family, backlog=2048)
     except OSError as error:
-        raise SettingsError(
-            f"Cannot listen on {host}:{port}: {error.strerror}. Try another --host or --port."
-        ) from None
+        raise SettingsError(f"Cannot use {host}:{port}: {error.strerror}. Try another --host or --port.") from None
     # Connections inherit it. Without it, each small answer waits 40 ms for an acknowledgement.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener

@@ -2,14 +2,13 @@
 
 import html
 import math
-import os
 import textwrap
-from functools import cache
-from pathlib import Path
+from typing import Literal
 
 import pygraphviz
 from lxml import etree
 
+from tracemill.targets.layout import laid_out
 from tracemill.targets.process_map import Activity, Edge, ProcessMap
 
 _FONT = "Helvetica"
@@ -21,12 +20,17 @@ _UNITS = (("d", 86400), ("h", 3600), ("min", 60))
 _SVG = "{http://www.w3.org/2000/svg}"
 
 
-def draw_map(process: ProcessMap) -> str:
+Measure = Literal["frequency", "time"]
+
+
+def draw_map(process: ProcessMap, by: Measure = "frequency", *, caption: bool = True) -> str:
     """An `<svg>` element with no script or link. The group `activity-N` is `process.activities[N]`; so for `edge-N`."""
-    _load_fonts_quietly()
     slow_from = _slow_threshold(process)
     graph = pygraphviz.AGraph(directed=True, strict=False, name="map")
-    graph.graph_attr.update(fontname=_FONT, label=_caption(process, slow_from), labelloc="t", labeljust="l")
+    # The classes let a page put its own colours in.
+    graph.graph_attr["class"] = "map"
+    if caption:
+        graph.graph_attr.update(fontname=_FONT, label=_caption(process, slow_from), labelloc="t", labeljust="l")
     # The limits bound the time that the layout takes.
     graph.graph_attr.update(pad=0.3, nodesep=0.4, ranksep=0.3, nslimit=20, nslimit1=20)
     graph.node_attr.update(fontname=_FONT, fontsize=12, shape="box", style="rounded,filled", margin="0.15,0.05")
@@ -41,39 +45,32 @@ def draw_map(process: ProcessMap) -> str:
     ids: dict[str | None, str] = {}
     for number, activity in enumerate(process.activities):
         ids[activity.name] = node = f"activity-{number}"
-        graph.add_node(node, id=node, **_activity_look(activity, process.activities[0].count))
+        graph.add_node(node, id=node, **_activity_look(activity, process, by))
         tooltips[node] = f"{activity.name}: {activity.count:,} events in {activity.case_count:,} cases"
-    busiest = max((edge.count for edge in process.edges), default=0) or 1
     for number, edge in enumerate(process.edges):
         source, target = ids.get(edge.source, "start"), ids.get(edge.target, "end")
-        graph.add_edge(source, target, id=f"edge-{number}", **_edge_look(edge, busiest, slow_from))
+        graph.add_edge(source, target, id=f"edge-{number}", **_edge_look(edge, process, by, slow_from))
         tooltips[f"edge-{number}"] = f"{edge.source or 'Start'} → {edge.target or 'End'}"
 
-    svg = etree.fromstring(graph.draw(format="svg", prog="dot"), etree.XMLParser(remove_comments=True))
+    svg = etree.fromstring(laid_out(graph.string()), etree.XMLParser(remove_comments=True))
     for group in svg.iter(f"{_SVG}g"):
         for title in group.findall(f"{_SVG}title"):
             title.text = _printable(tooltips[group.get("id", "")])
     return etree.tostring(svg, encoding="unicode")
 
 
-@cache
-def _load_fonts_quietly() -> None:
-    """On first use, the wheel's Fontconfig complains of a newer system's sample files. No setting stops that."""
-    standard_error = os.dup(2)
-    try:
-        with Path(os.devnull).open("wb") as nowhere:
-            os.dup2(nowhere.fileno(), 2)
-        pygraphviz.AGraph(label="fonts", fontname=_FONT).draw(format="svg", prog="dot")
-    finally:
-        os.dup2(standard_error, 2)
-        os.close(standard_error)
-
-
-def _activity_look(activity: Activity, most: int) -> dict[str, object]:
-    shade = _SHADES[min(len(_SHADES) * activity.count // most, len(_SHADES) - 1)]
+def _activity_look(activity: Activity, process: ProcessMap, by: Measure) -> dict[str, object]:
+    share, figure = activity.count / process.activities[0].count, f"{activity.count:,}"
+    if by == "time":
+        longest = max(other.median_seconds or 0 for other in process.activities)
+        share = (activity.median_seconds or 0) / (longest or 1)
+        figure = "instant" if activity.median_seconds is None else _duration(activity.median_seconds)
+    depth = min(int(len(_SHADES) * share), len(_SHADES) - 1)
+    shade = _SHADES[depth]
     lines = textwrap.wrap(_printable(activity.name[:200]), 26, max_lines=3, placeholder="…") or [" "]
-    rows = [*(f"<b>{_escaped(line)}</b>" for line in lines), f'<font point-size="10">{activity.count:,}</font>']
+    rows = [*(f"<b>{_escaped(line)}</b>" for line in lines), f'<font point-size="10">{figure}</font>']
     return {
+        "class": f"activity shade-{depth}{' timed' * (by == 'time')}",
         "label": _stacked(rows, "center"),
         "fillcolor": shade,
         "color": shade if shade in _DARK_SHADES else "#8fb0dc",
@@ -81,19 +78,22 @@ def _activity_look(activity: Activity, most: int) -> dict[str, object]:
     }
 
 
-def _edge_look(edge: Edge, busiest: int, slow_from: float) -> dict[str, object]:
-    share = edge.count / busiest
+def _edge_look(edge: Edge, process: ProcessMap, by: Measure, slow_from: float) -> dict[str, object]:
+    share = stress = edge.count / (max(other.count for other in process.edges) or 1)
+    if by == "time":
+        stress = (edge.median_seconds or 0) / (max(other.median_seconds or 0 for other in process.edges) or 1)
     is_slow = _rounded(edge.median_seconds or 0) >= slow_from
-    label = f"   {edge.count:,}\\l" if edge.count else ""
+    label = f"   {edge.count:,}\\l" if edge.count and by == "frequency" else ""
     if edge.median_seconds is not None:
         label += f"   {_duration(edge.median_seconds)}\\l"
     if edge.source == edge.target:
         # Lifts a loop's label above the edges that leave its box sideways.
         label += " \\l" * 3
     return {
+        "class": "slow" if is_slow else "path" if edge.is_path else "border",
         "label": label,
         "style": _STYLES[edge.kind],
-        "penwidth": round(0.8 + 5 * share**0.7, 2),
+        "penwidth": round(0.8 + 5 * stress**0.7, 2),
         # Heavy edges come out short and straight, so the main flow reads from top to bottom.
         "weight": 1 + round(30 * share),
         "color": _SLOW if is_slow else _LINE if edge.is_path else _FAINT,

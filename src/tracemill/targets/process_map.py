@@ -11,6 +11,8 @@ class Activity:
     name: str
     count: int
     case_count: int
+    median_seconds: float | None = None
+    """From its start to its end, where it has a start."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,10 @@ def choose_map(db: duck.Connection, log: str, *, max_activities: int = 30, max_e
     """The most frequent activities and edges, plus the edges that put every activity between start and end."""
     activities, edges = duck.name(log, "activities"), duck.name(log, "edges")
     shown = f"from {activities} order by count desc, activity limit {max_activities:d}"
-    nodes = tuple(Activity(row["activity"], row["count"], row["case_count"]) for row in duck.rows(db, shown))
+    nodes = tuple(
+        Activity(row["activity"], row["count"], row["case_count"], row.get("median_seconds"))
+        for row in duck.rows(db, shown)
+    )
     among_shown = f"""
         with shown as ({shown})
         select source, target, count, median_seconds::double as median_seconds from {edges}

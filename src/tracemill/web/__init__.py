@@ -1,0 +1,20 @@
+"""The pages. They are rendered on the server, keep their state in the address, and act through JSON routes."""
+
+from pathlib import Path
+
+from fastapi import APIRouter, FastAPI
+from fastapi.staticfiles import StaticFiles
+
+from tracemill.server.app import REFUSED
+from tracemill.web import desktop, entrance, explorer, home, model, runs, tables, workload
+
+
+def add_pages(app: FastAPI) -> None:
+    pages = APIRouter(prefix="/rooms/{room}")
+    for module in (home, explorer, workload, desktop, runs, model, tables):
+        pages.include_router(module.router)
+    app.include_router(pages, include_in_schema=False)
+    app.include_router(entrance.router, include_in_schema=False)
+    app.mount("/static", StaticFiles(directory=Path(__file__).parent / "static"))
+    for kind in REFUSED:
+        app.exception_handler(kind)(entrance.refusal_page)

@@ -1,0 +1,82 @@
+"""From a template to a page."""
+
+from datetime import datetime
+from typing import Any
+from urllib.parse import quote, urlencode
+
+import jinja2
+from fastapi import Request
+from fastapi.responses import HTMLResponse
+
+from tracemill.server.access import Visit, csrf_token
+from tracemill.web import wording
+
+SECTIONS = {"eventlog": "process", "workload": "workload", "taskmining": "desktop"}
+"""Where each kind of pipeline has its pages."""
+
+_templates = jinja2.Environment(
+    loader=jinja2.PackageLoader(__package__),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+
+
+@jinja2.pass_context
+def _local(context: jinja2.runtime.Context, moment: datetime | None, *form: str) -> str:
+    return wording.local(moment, context["zone"], *form)
+
+
+_templates.filters |= {
+    name: getattr(wording, name) for name in ("number", "percent", "counted", "duration", "relative")
+}
+_templates.filters["local"] = _local
+
+
+def room_url(room: str, *path: str, **query: object) -> str:
+    return _address("/rooms", room, *path or ("",), **query)
+
+
+def page(request: Request, visit: Visit, template: str, **content: Any) -> HTMLResponse:
+    """A page inside a room. Besides `content`, the template gets:
+
+    `url(*path, **query)` and `api(...)` for addresses in the room, and `here(**changes)` for this page with other
+    parameters. A parameter that is None is left out, and a list repeats it.
+    """
+    room, settings = visit.room.name, visit.project.settings
+    menu = {
+        section: [
+            name
+            for name, pipeline in settings.pipelines.items()
+            if pipeline.type == kind and (pipeline.takes_uploads or name not in visit.hidden)
+        ]
+        for kind, section in SECTIONS.items()
+    }
+    given = {name: request.query_params.getlist(name) for name in request.query_params}
+    return render(
+        request,
+        template,
+        visit=visit,
+        room=room,
+        zone=settings.timezone,
+        menu=menu,
+        csrf=csrf_token(visit.token),
+        path=quote(request.scope["path"]),
+        url=lambda *path, **query: room_url(room, *path, **query),
+        api=lambda *path, **query: _address("/api/v1", room, *path, **query),
+        here=lambda **changes: _address(quote(request.scope["path"]), **given | changes),
+        **content,
+    )
+
+
+def render(request: Request, template: str, **content: Any) -> HTMLResponse:
+    theme = request.cookies.get("tracemill-theme")
+    text = _templates.get_template(template).render(theme=theme if theme in ("light", "dark") else "", **content)
+    return HTMLResponse(text.encode(errors="replace"))
+
+
+def _address(root: str, /, *path: str, **query: object) -> str:
+    parameters = urlencode({name: value for name, value in query.items() if value is not None}, doseq=True)
+    return "/".join([root, *(quote(part, safe="") for part in path)]) + (f"?{parameters}" if parameters else "")

@@ -1,0 +1,54 @@
+"""Numbers and times as the pages write them. Each is a filter in the templates."""
+
+from datetime import UTC, datetime
+from decimal import Decimal
+from zoneinfo import ZoneInfo
+
+NOTHING = "\N{EN DASH}"
+_UNITS = (("d", 86400), ("h", 3600), ("min", 60))
+
+
+def number(value: float | Decimal | None) -> str:
+    if value is None:
+        return NOTHING
+    return f"{value:,}" if isinstance(value, int) else f"{value:,.2f}".rstrip("0").removesuffix(".")
+
+
+def percent(share: float | None) -> str:
+    """Never 0% for some, or 100% for not all."""
+    if share is None:
+        return NOTHING
+    if 0 < share < 0.001 or 0.999 < share < 1:
+        return "<0.1%" if share < 0.5 else ">99.9%"
+    return f"{share:.1%}".replace(".0%", "%")
+
+
+def counted(count: int, one: str, many: str | None = None) -> str:
+    return f"{count:,} {one if count == 1 else many or one + 's'}"
+
+
+def duration(seconds: float | None) -> str:
+    if seconds is None:
+        return NOTHING
+    unit, size = next(((unit, size) for unit, size in _UNITS if abs(seconds) >= size), ("s", 1))
+    amount = seconds / size
+    return f"{amount:,.{0 if abs(amount) >= 100 else 1}f}".removesuffix(".0") + f" {unit}"
+
+
+def relative(moment: datetime | None) -> str:
+    if moment is None:
+        return "never"
+    seconds = (moment - datetime.now(UTC)).total_seconds()
+    if abs(seconds) < 5:
+        return "just now" if seconds < 0 else "now"
+    unit, size = next(((unit, size) for unit, size in _UNITS if abs(seconds) >= 2 * size), ("s", 1))
+    return ("{} ago" if seconds < 0 else "in {}").format(f"{abs(seconds) / size:,.0f} {unit}")
+
+
+def local(moment: datetime | None, zone: str, form: str = "%Y-%m-%d %H:%M") -> str:
+    if moment is None:
+        return NOTHING
+    try:
+        return moment.astimezone(ZoneInfo(zone)).strftime(form)
+    except OverflowError:  # The year 9999 stands for "never" in many systems.
+        return moment.strftime(form)
