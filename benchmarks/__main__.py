@@ -3,7 +3,17 @@ import importlib
 import os
 import platform
 
-BENCHMARKS = ("startup", "extraction", "sap", "eventlog", "delta", "workload", "taskmining", "taskmining_growth")
+BENCHMARKS = (
+    "startup",
+    "extraction",
+    "sap",
+    "eventlog",
+    "delta",
+    "workload",
+    "taskmining",
+    "taskmining_growth",
+    "uploads",
+)
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks")
 parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(BENCHMARKS)}; default: all")

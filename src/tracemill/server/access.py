@@ -2,7 +2,7 @@
 
 import hashlib
 import hmac
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Annotated
@@ -85,8 +85,9 @@ def csrf_token(token: str) -> str:
     return hmac.digest(token.encode(), b"csrf", "sha256").hex()
 
 
-def allowed(*roles: Role) -> Callable[..., Visit]:
-    def visit(
+def allowed(*roles: Role) -> Callable[..., Awaitable[Visit]]:
+    # On the event loop: its one read never waits for a writer, and costs less than the way to a thread and back.
+    async def visit(
         request: Request, room: str, given: Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)]
     ) -> Visit:
         found: Room | None = request.app.state.rooms.get(room)

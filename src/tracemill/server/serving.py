@@ -45,7 +45,7 @@ def serve(
         for room in rooms:
             stack.enter_context(_every(0.5, Scheduler(room).tick))
             stack.enter_context(_every(10, partial(_look_after, room)))
-        gc.freeze()  # Or each full collection, of which open uploads cause many, would go through all that was imported.
+        gc.freeze()  # Open uploads cause many full collections, which need not go through all that was imported.
         server.run([listener])
 
 

@@ -1,7 +1,7 @@
 """When each desktop last checked in. Machines and people are known by their pseudonyms."""
 
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 import sqlalchemy as sa
@@ -27,11 +27,13 @@ class Desktops:
         self._pipeline = pipeline
         self._mine = desktops.c.pipeline == pipeline
 
-    def check_in(self, desktop: Desktop) -> None:
-        same = (desktops.c.machine == desktop.machine) & (desktops.c.account == desktop.account)
-        with self._catalog.writing() as connection:
-            connection.execute(desktops.delete().where(self._mine, same))
-            connection.execute(desktops.insert().values(pipeline=self._pipeline, **asdict(desktop)))
+    def check_in(self, *seen: Desktop) -> None:
+        latest = {(one.machine, one.account): {"pipeline": self._pipeline, **vars(one)} for one in seen}
+        same = sa.and_(*(column == sa.bindparam(column.name) for column in desktops.primary_key))
+        if rows := list(latest.values()):
+            with self._catalog.writing() as connection:
+                connection.execute(desktops.delete().where(same), rows)
+                connection.execute(desktops.insert(), rows)
 
     def longest_silent(self, limit: int, machine: str | None = None) -> list[Desktop]:
         columns = (column for column in desktops.c if column.name != "pipeline")

@@ -23,7 +23,7 @@ from tracemill.pipelines.taskmining.settings import TaskMining
 
 def screened_by(chunk: pa.Table) -> str | None:
     """The fingerprint of the rules that a desktop applied to all these rows, if one did."""
-    if not set(MARKS) <= set(chunk.schema):
+    if SCREENED_BY not in chunk.schema.names or not set(MARKS) <= set(chunk.schema):
         return None
     fingerprints = chunk[SCREENED_BY].unique()
     return fingerprints[0].as_py() if len(fingerprints) == 1 else None

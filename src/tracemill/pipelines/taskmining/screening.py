@@ -64,10 +64,9 @@ class IntakeRules(Settings):
     @classmethod
     def of(cls, pipeline: TaskMining, around: Surroundings) -> Self:
         zone, date_order = pipeline.time_spelling("", around)
-        written = pipeline.model_dump(
-            mode="json", by_alias=True, include=set(cls.model_fields), exclude={"privacy": {"min_group", "per_person"}}
-        )
-        return cls.model_validate(written | {"timezone": zone, "date_order": date_order})
+        viewing = {name: Privacy.model_fields[name].default for name in ("min_group", "per_person")}
+        own = {"timezone": zone, "date_order": date_order, "privacy": pipeline.privacy.model_copy(update=viewing)}
+        return cls.model_validate({name: getattr(pipeline, name) for name in cls.model_fields} | own)
 
     def written(self) -> dict[str, Any]:
         """Without defaults, so that an older desktop refuses only a new option that is in use."""

@@ -46,11 +46,11 @@ def store_uploads(uploads: Sequence[Upload], admission: Admission, inbox: Inbox)
     """Many at once, because admitting and syncing cost much the same for one as for a hundred."""
     admission.recall_tombstones()
     parts, refused = [], dict[int, DataError]()
-    for chunks in _alike(uploads, admission):
+    for numbers, alike in _alike(uploads, admission):
         try:
-            parts.append(admission.admit(pa.concat_tables(chunk for _, chunk in chunks), _ORIGIN))
+            parts.append(admission.admit(alike, _ORIGIN))
         except DataError as error:
-            refused |= {number: error for number, _ in chunks}
+            refused |= dict.fromkeys(numbers, error)
     admitted, accepted = Counter[int](), Counter[int]()
     if parts:
         rows = _by_upload(pa.concat_tables(parts, promote_options="default"), refused)
@@ -65,19 +65,28 @@ def store_uploads(uploads: Sequence[Upload], admission: Admission, inbox: Inbox)
     ]
 
 
-def _alike(uploads: Sequence[Upload], admission: Admission) -> Iterator[list[tuple[int, pa.Table]]]:
-    """Groups of numbered chunks that can be admitted together, with the result that each would have alone."""
-    groups = defaultdict[tuple[pa.Schema, str | None], list[tuple[int, pa.Table]]](list)
+def _alike(uploads: Sequence[Upload], admission: Admission) -> Iterator[tuple[list[int], pa.Table]]:
+    """Rows that can be admitted together, with the result that each would have alone; and their uploads' numbers."""
+    groups = defaultdict[object, list[tuple[int, pa.Table]]](list)
     for number, upload in enumerate(uploads):
         first = (number << _ROW_BITS) + 1
         for chunk in filter(len, upload):
             numbered = chunk.append_column(ROW_COLUMN, pa.arange(first, first + len(chunk)))
             first += len(chunk)
-            if admission.has_plain_times(chunk):
-                groups[chunk.schema, screened_by(chunk)].append((number, numbered))
-            else:
-                yield [(number, numbered)]
-    yield from groups.values()
+            shape = chunk.schema.serialize().to_pybytes()  # A schema's own hash is slow.
+            groups[shape, screened_by(chunk)].append((number, numbered))
+    for group in groups.values():
+        yield from _with_plain_times(group, admission)
+
+
+def _with_plain_times(chunks: list[tuple[int, pa.Table]], admission: Admission) -> Iterator[tuple[list[int], pa.Table]]:
+    """Halves a group until the chunks with other times stand alone."""
+    rows = pa.concat_tables(chunk for _, chunk in chunks).combine_chunks()
+    if len(chunks) == 1 or admission.has_plain_times(rows):
+        yield [number for number, _ in chunks], rows
+    else:
+        yield from _with_plain_times(chunks[: len(chunks) // 2], admission)
+        yield from _with_plain_times(chunks[len(chunks) // 2 :], admission)
 
 
 def _by_upload(rows: pa.Table, without: Iterable[int]) -> pa.Table:

@@ -6,6 +6,7 @@ import tempfile
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import IO
 
 import duckdb
@@ -124,6 +125,7 @@ def _explained(file: InputFile) -> Iterator[None]:
         file.refuse(None, f"it cannot be read as Parquet ({str(error).strip()}). Export or copy it again.")
 
 
+@lru_cache(1000)  # Uploads come by the hundred each second, nearly all with the same columns.
 def _column(name: str, kind: pa.DataType) -> Column:
     if pa.types.is_dictionary(kind):
         return _column(name, kind.value_type)
@@ -147,6 +149,8 @@ def _stored_type(kind: pa.DataType) -> pa.DataType:
 
 
 def _convert(values: pa.Array, column: Column, cut: Counter[str]) -> pa.Array:
+    if values.type == column.type:
+        return values
     if pa.types.is_dictionary(values.type):
         values = values.dictionary_decode()
     if isinstance(values.type, pa.BaseExtensionType) and values.type != pa.uuid():
