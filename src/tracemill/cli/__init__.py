@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from tracemill.cli import agent, desktop, inspecting, running, serving, starting, workload
+from tracemill.cli import agent, desktop, inspecting, running, sending, serving, starting, workload
 from tracemill.errors import TracemillError
 from tracemill.secrets import redact
 
@@ -21,7 +21,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for module in (starting, running, inspecting, serving, agent, desktop, workload):
+for module in (starting, running, inspecting, serving, agent, sending, desktop, workload):
     app.add_typer(module.commands)
 
 

@@ -125,12 +125,19 @@ class Screening:
         allowed = (
             f"{privacy.allow.sql if privacy.allow else 'true'} and not {privacy.deny.sql if privacy.deny else 'false'}"
         )
-        # A row that could not be read has no content to exclude, and its reason must not be lost.
-        unread = f"{PROBLEM} is not null and UserId is null and TimestampUTC is null and EventType is null"
-        needed = dict.fromkeys([*self._tested, "URL", "UserId", "TimestampUTC", "EventType", PROBLEM])
-        self._db.register("tested", pa.table({n: columns.cells(events, n) for n in needed}))
-        verdicts = f"select ({allowed}) or ({unread}) from (select *, {DOMAIN_NAME} as DomainName from tested)"
-        return events.filter(self._db.sql(verdicts).to_arrow_table().column(0))
+        self._db.register("tested", pa.table({n: columns.cells(events, n) for n in {*self._tested, "URL"}}))
+        verdicts = self._db.sql(f"select {allowed} from (select *, {DOMAIN_NAME} as DomainName from tested)")
+        return events.filter(pc.or_(verdicts.to_arrow_table().column(0), self._unread(events)))
+
+    def _unread(self, events: pa.Table) -> pa.ChunkedArray:
+        """A row that could not be read has no content to exclude, and its reason must not be lost."""
+        unread = pc.is_valid(events[PROBLEM])
+        defaults = {"UserId": self.rules.defaults.get("SystemUser"), **self.rules.defaults}
+        for name in columns.RAW.keys() & events.column_names if events[PROBLEM].null_count < len(events) else ():
+            default = defaults.get(name) or ""
+            default = columns.event_type(default) if name == "EventType" else default
+            unread = pc.and_(unread, pc.equal(events[name].cast(pa.string()), default).fill_null(True))
+        return unread
 
     def _mapping(self, chunk: pa.Table) -> dict[str, str]:
         """Our columns, each with theirs."""
