@@ -1,87 +1,109 @@
 """Changes a settings file for someone, keeping its comments and layout, and never over another person's edit."""
 
-import difflib
 import hashlib
-import io
-import secrets
-import shutil
+import os
+import sys
+import tempfile
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel
-from ruamel.yaml import YAML
 
 from tracemill.errors import EditConflictError, SettingsError, StoreError
-from tracemill.project.settings_file import parse_document, parse_settings, read_text
+from tracemill.project.settings_file import parse_document, parse_settings, plain, read_text
+from tracemill.project.splicing import same, spliced
 from tracemill.store.delta import sync
 
 Change = Callable[[Any], object]
-"""Alters the document, whose mappings and lists are ruamel's, in place."""
+"""Alters the document in place. It is made of dicts and lists, and each use of an alias is a copy of its own."""
+
+_BYTE_ORDER_MARK = "\ufeff"
 
 
 def read_document(file: Path) -> tuple[Any, str]:
     """The settings as they are written, and their revision."""
-    text = read_text(file)
-    return parse_document(text, file.name), _revision(text)
+    text = _exact_text(file)
+    return _document(text.removeprefix(_BYTE_ORDER_MARK), file.name), _revision(text)
+
+
+def revision_of(file: Path) -> str:
+    """Also of a file that is not YAML."""
+    return _revision(_exact_text(file))
 
 
 def edit_settings(file: Path, model: type[BaseModel], change: Change, revision: str | None = None) -> str:
     """Writes the change if the result is valid and the file is still at `revision`. Returns the new revision."""
-    text = read_text(file)
-    document = parse_document(text, file.name)
-    unchanged = _dumped(document)
-    change(document)
-    edited = _with_own_layout(text, unchanged, _dumped(document))
-    if revision in (None, _revision(text)):
-        parse_settings(edited, model, file.name)
-    if revision not in (None, _revision(text)) or read_text(file) != text:
+    text = _text_at(file, revision)
+    after = edited(text, change, file.name)
+    parse_settings(after.removeprefix(_BYTE_ORDER_MARK), model, file.name)
+    if after != _text_at(file, _revision(text)):
+        if not os.access(file, os.W_OK):
+            raise StoreError(f"{file.name} is read-only for the user that tracemill runs as, so nothing was saved.")
+        replace_file(file, after.encode())
+    return _revision(after)
+
+
+def previewed(file: Path, change: Change, revision: str | None) -> str:
+    """The text that `edit_settings` would validate and write."""
+    return edited(_text_at(file, revision), change, file.name)
+
+
+def edited(text: str, change: Change, place: str) -> str:
+    """`text` after the change. All that the change leaves alone stays as it was typed."""
+    mark = _BYTE_ORDER_MARK * text.startswith(_BYTE_ORDER_MARK)
+    text = text.removeprefix(mark)
+    said = _document(text, place)
+    wanted = plain(said, place)
+    change(wanted)
+    wanted = plain(wanted, place)
+    with suppress(SettingsError):
+        # A change under an anchor also reaches its aliases. The second round gives those their values back.
+        for _ in range(2):
+            text = spliced(text, said, wanted)
+            if same(said := _document(text, place), wanted):
+                return mark + text
+    raise SettingsError(
+        f"{place} cannot take this change without another, as where a value is shared through an anchor (&name). "
+        "Nothing was saved. Make the change in the file itself."
+    )
+
+
+def replace_file(file: Path, content: bytes, *, allowed_mode: int = 0o777) -> None:
+    """In one step, and keeping mode and owner, so that root's change locks nobody out."""
+    file = file.resolve()
+    try:
+        with tempfile.TemporaryDirectory(prefix=".", dir=file.parent) as folder:
+            old, new = file.stat(), Path(folder, file.name)
+            new.write_bytes(content)
+            sync(new)
+            if sys.platform != "win32":
+                os.chown(new, old.st_uid, old.st_gid)
+            new.chmod(old.st_mode & allowed_mode)
+            new.replace(file)
+    except OSError as error:
+        raise StoreError(
+            f"{file} cannot be changed: {error.strerror}. That takes its owner, and a folder that can be written to."
+        ) from None
+
+
+def _document(text: str, place: str) -> dict[str, Any]:
+    if not isinstance(document := plain(parse_document(text, place), place), dict):
+        raise SettingsError(f"{place} should hold keys with values.")
+    return document
+
+
+def _text_at(file: Path, revision: str | None) -> str:
+    text = _exact_text(file)
+    if revision not in (None, _revision(text)):
         raise EditConflictError(f"Someone else has changed {file.name}. Reload, and make your change again.")
-    _replace(file.resolve(), edited)
-    return _revision(edited)
+    return text
+
+
+def _exact_text(file: Path) -> str:
+    return read_text(file, exact=True)
 
 
 def _revision(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:20]
-
-
-def _dumped(document: Any) -> str:
-    writer, text = YAML(), io.StringIO()
-    writer.width = 1_000_000
-    writer.indent(mapping=2, sequence=4, offset=2)
-    writer.dump(document, text)
-    return text.getvalue()
-
-
-def _with_own_layout(original: str, unchanged: str, changed: str) -> str:
-    """ruamel evens out blanks and joins wrapped lines. This gives the untouched lines back as they were typed."""
-    typed, before, after = (text.splitlines(keepends=True) for text in (original, unchanged, changed))
-    as_typed: dict[int, str] = {}
-    for _, start, end, first, last in difflib.SequenceMatcher(None, before, typed, autojunk=False).get_opcodes():
-        if end - start == last - first:
-            as_typed |= zip(range(start, end), typed[first:last], strict=True)
-        elif end - start == 1:
-            as_typed[start] = "".join(typed[first:last])
-    for start, first, length in difflib.SequenceMatcher(None, before, after, autojunk=False).get_matching_blocks():
-        for n in range(length):
-            after[first + n] = as_typed.get(start + n, after[first + n]).removesuffix("\n") + "\n"
-    restored = "".join(after)
-    try:
-        same = _dumped(parse_document(restored, "")) == _dumped(parse_document(changed, ""))
-        return restored if same else changed
-    except SettingsError:  # The file has another indentation than the new lines.
-        return changed
-
-
-def _replace(file: Path, text: str) -> None:
-    partial = file.with_name(f".{file.name}.{secrets.token_hex(4)}")
-    try:
-        partial.touch(0o600)
-        partial.write_text(text, encoding="utf-8")
-        shutil.copymode(file, partial)
-        sync(partial)
-        partial.replace(file)
-    except OSError as error:
-        raise StoreError(f"{file} could not be written: {error.strerror}.") from error
-    finally:
-        partial.unlink(missing_ok=True)

@@ -38,11 +38,12 @@ def read_settings(file: Path, model: type[Model]) -> Model:
     return parse_settings(read_text(file), model, file.name)
 
 
-def read_text(file: Path) -> str:
+def read_text(file: Path, *, exact: bool = False) -> str:
+    """`exact` keeps a byte order mark, and the line ends as they are."""
     try:
         if file.stat().st_size > MAX_BYTES:
             raise SettingsError(f"{file.name} is over {MAX_BYTES:,} bytes. Split the project.")
-        return file.read_text(encoding="utf-8-sig")
+        return file.read_bytes().decode() if exact else file.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise SettingsError(f"{file.name}, line {line}: this is not UTF-8. Save the file as UTF-8.") from None
@@ -53,7 +54,7 @@ def read_text(file: Path) -> str:
 def parse_settings(text: str, model: type[Model], place: str) -> Model:
     document = parse_document(text, place)
     try:
-        return model.model_validate(_plain(document, place, itertools.count()))
+        return model.model_validate(plain(document, place))
     except ValidationError as invalid:
         problems = dict.fromkeys(_explain(error, document, place) for error in _telling(invalid.errors()))
         raise SettingsError(redact("\n".join(list(problems)[:_SHOWN_PROBLEMS]))) from None
@@ -79,8 +80,12 @@ def _too_deep(place: str) -> SettingsError:
     return SettingsError(f"{place} nests more than {MAX_DEPTH} levels deep. Flatten it.")
 
 
+def plain(document: Any, place: str) -> Any:
+    """A copy without ruamel's subclasses. Aliases are counted each time they are used."""
+    return _plain(document, place, itertools.count())
+
+
 def _plain(node: Any, place: str, counter: Iterator[int], depth: int = 0) -> Any:
-    """Without ruamel's subclasses. Aliases are counted each time they are used."""
     if next(counter) > MAX_VALUES:
         raise SettingsError(f"{place} expands to over {MAX_VALUES:,} values. Use fewer aliases.")
     if depth > MAX_DEPTH:

@@ -8,7 +8,7 @@ from tracemill import duck
 from tracemill.project.starter.columns import Profile, profile, words_of
 from tracemill.project.starter.origins import Origin, Table
 from tracemill.project.starter.roles import CaseRows, EventRows, Moment, find_cursor, find_events, step_name
-from tracemill.project.starter.yamltext import one_line
+from tracemill.project.yamltext import one_line
 from tracemill.settings import DateOrder
 
 # Columns that an event log's tables have of their own.

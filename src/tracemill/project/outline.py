@@ -1,0 +1,76 @@
+"""Where each value stands in a YAML text."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from ruamel.yaml import YAML, events
+
+_COLON = re.compile(r"([ \t]*:)?")
+_DASH = re.compile(r"^[^#\n]*?(-)(?=\s)", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Node:
+    start: int
+    end: int
+    kind: type[dict[str, Any]] | type[list[Any]] | None = None
+    """None for a scalar or an alias."""
+    style: Literal["block", "flow", "double-quoted", ""] = ""
+    anchor: str | None = None
+    entries: list["Entry"] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A key with its value, or an item of a list."""
+
+    key: str | None
+    start: int
+    head_end: int
+    """Behind the colon or the dash."""
+    value: Node
+
+
+def outline(text: str) -> Node | None:
+    """None if the text holds only comments."""
+    found = YAML(typ="safe", pure=True).parse(text)
+    first = next((event for event in found if isinstance(event, events.NodeEvent)), None)
+    return first and _node(first, found, text)
+
+
+def _node(event: Any, following: Iterator[Any], text: str) -> Node:
+    start = event.start_mark.index
+    if not isinstance(event, events.CollectionStartEvent):
+        # A literal's mark lies behind the blank lines that follow it.
+        end = start + len(text[start : event.end_mark.index].rstrip(" \r\n"))
+        if isinstance(event, events.AliasEvent):
+            return Node(start, end)
+        return Node(start, end, style="double-quoted" if event.style == '"' else "", anchor=event.anchor)
+    is_mapping, entries = isinstance(event, events.MappingStartEvent), list[Entry]()
+    while not isinstance(inner := next(following), events.CollectionEndEvent):
+        first = _node(inner, following, text)
+        if is_mapping:
+            colon = _COLON.match(text, first.end)
+            assert colon
+            key, head, value = (
+                getattr(inner, "value", ""),
+                (first.start, colon.end()),
+                _node(next(following), following, text),
+            )
+        elif event.flow_style:
+            key, head, value = None, (first.start, first.start), first
+        else:
+            after = entries[-1].value.end if entries else start
+            dash = _DASH.search(text[after : first.start + 1])
+            assert dash
+            key, head, value = None, (after + dash.start(1), after + dash.end(1)), first
+        entries.append(Entry(key, *head, value if value.end > value.start else Node(head[1], head[1])))
+    end = inner.end_mark.index if event.flow_style else entries[-1].value.end
+    # The pair in `[a: b]` has no braces to write between, so it counts as one value.
+    if event.flow_style and is_mapping and entries and entries[0].start == start:
+        return Node(start, entries[0].value.end)
+    return Node(
+        start, end, dict if is_mapping else list, "flow" if event.flow_style else "block", event.anchor, entries
+    )
