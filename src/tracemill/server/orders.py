@@ -12,7 +12,7 @@ from typing import Any
 
 import psutil
 
-from tracemill.errors import RunCancelledError, TracemillError, as_plain
+from tracemill.errors import RunCancelledError, SettingsError, TracemillError, as_plain
 from tracemill.project.project import Project
 from tracemill.secrets import redact
 from tracemill.store.history import RunRecord
@@ -59,6 +59,27 @@ class Orders(Observer):
         (layout,) = self._project.describe(source, table)
         columns = [{**vars(column), "type": duck_name(column.type)} for column in layout.columns]
         return {**vars(layout), "columns": columns}
+
+    def propose(self, file: str) -> dict[str, Any]:
+        """What `init --from` would write for a file, with its first rows."""
+        from tracemill.project.starter.columns import profile
+        from tracemill.project.starter.origins import open_origin
+        from tracemill.project.starter.proposal import propose
+
+        origin = open_origin(file, self._project.folder)
+        if not origin.has_files:
+            raise SettingsError("This is a database. Add it to tracemill.yaml as a source.")
+        (table,) = origin.tables
+        doubtful = any(column.doubt for column in profile(table.sample, table.origin))
+        return {
+            "settings": propose(origin)[0],
+            "problems": origin.notes,
+            "doubtful_dates": doubtful,
+            "columns": table.sample.column_names,
+            "rows": [
+                ["" if cell is None else str(cell) for cell in row.values()] for row in table.sample[:12].to_pylist()
+            ],
+        }
 
 
 def _time(written: str | None) -> datetime | None:

@@ -6,12 +6,12 @@ from fastapi import APIRouter, FastAPI
 from fastapi.staticfiles import StaticFiles
 
 from tracemill.server.app import REFUSED
-from tracemill.web import desktop, entrance, explorer, home, model, runs, tables, workload
+from tracemill.web import desktop, entrance, explorer, first_file, home, model, runs, tables, workload
 
 
 def add_pages(app: FastAPI) -> None:
     pages = APIRouter(prefix="/rooms/{room}")
-    for module in (home, explorer, workload, desktop, runs, model, tables):
+    for module in (home, first_file, explorer, workload, desktop, runs, model, tables):
         pages.include_router(module.router)
     app.include_router(pages, include_in_schema=False)
     app.include_router(entrance.router, include_in_schema=False)

@@ -2,16 +2,42 @@
 
 from fastapi import APIRouter, Request, Response
 
+from tracemill import duck
 from tracemill.project.alerts import current_alerts
-from tracemill.server.access import Person
+from tracemill.server.access import IN_TURN, Person, Visit
 from tracemill.server.routes.runs import status
 from tracemill.web.rendering import SECTIONS, page
+from tracemill.web.wording import counted, duration
 
 router = APIRouter()
 
 
-@router.get("/")
+@router.get("/", dependencies=[IN_TURN])
 def home(request: Request, visit: Person) -> Response:
     alerts = current_alerts(visit.project.settings, visit.project.store)
-    deadlines = [alert for alert in alerts if alert.kind.startswith("deadline")]
-    return page(request, visit, "home.html", state=status(visit), deadlines=deadlines, sections=SECTIONS)
+    with visit.published.reading() as db:
+        found = {name: _headline(visit, db, name) for name in visit.project.settings.pipelines}
+    return page(
+        request,
+        visit,
+        "home.html",
+        state=status(visit),
+        deadlines=[alert for alert in alerts if alert.kind.startswith("deadline")],
+        headlines={name: headline for name, headline in found.items() if headline},
+        sections=SECTIONS,
+    )
+
+
+def _headline(visit: Visit, db: duck.Connection, name: str) -> tuple[str, str] | None:
+    """A figure and a note, from counts that cost the same at any size."""
+    publication = visit.published.publications.get(name)
+    rows = {table: pin.rows for table, pin in publication.pins.items()} if publication else {}
+    match visit.project.settings.pipelines[name].type:
+        case "eventlog" if "totals" in rows and name not in visit.hidden:
+            median = duck.value(db, f"select median_seconds from {visit.published.scan((name, 'totals'))}")
+            return counted(rows["cases"], "case"), f"{counted(rows['variants'], 'variant')}, median {duration(median)}"
+        case "taskmining" if "Task_Instances" in rows:
+            return counted(rows["TM_Labeled_Data"], "event"), counted(rows["Task_Instances"], "task instance")
+        case "workload" if "con" in rows:
+            return counted(rows["con"], "task run"), counted(rows["act"], "long-running task")
+    return None

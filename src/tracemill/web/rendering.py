@@ -1,6 +1,7 @@
 """From a template to a page."""
 
 from datetime import datetime
+from functools import partial
 from typing import Any
 from urllib.parse import quote, urlencode
 
@@ -9,6 +10,7 @@ from fastapi import Request
 from fastapi.responses import HTMLResponse
 
 from tracemill.server.access import Visit, csrf_token
+from tracemill.store.history import RunRecord
 from tracemill.web import wording
 
 SECTIONS = {"eventlog": "process", "workload": "workload", "taskmining": "desktop"}
@@ -29,9 +31,8 @@ def _local(context: jinja2.runtime.Context, moment: datetime | None, *form: str)
     return wording.local(moment, context["zone"], *form)
 
 
-_templates.filters |= {
-    name: getattr(wording, name) for name in ("number", "percent", "counted", "duration", "relative")
-}
+_FILTERS = ("number", "percent", "counted", "shortened", "streaks", "duration", "relative")
+_templates.filters |= {name: getattr(wording, name) for name in _FILTERS}
 _templates.filters["local"] = _local
 
 
@@ -67,6 +68,7 @@ def page(request: Request, visit: Visit, template: str, **content: Any) -> HTMLR
         url=lambda *path, **query: room_url(room, *path, **query),
         api=lambda *path, **query: _address("/api/v1", room, *path, **query),
         here=lambda **changes: _address(quote(request.scope["path"]), **given | changes),
+        failures_before=partial(_failures_before, visit),
         **content,
     )
 
@@ -75,6 +77,12 @@ def render(request: Request, template: str, **content: Any) -> HTMLResponse:
     theme = request.cookies.get("tracemill-theme")
     text = _templates.get_template(template).render(theme=theme if theme in ("light", "dark") else "", **content)
     return HTMLResponse(text.encode(errors="replace"))
+
+
+def _failures_before(visit: Visit, name: str) -> list[RunRecord]:
+    """The last runs that keep a pipeline from publishing: its own, and those of what it reads."""
+    names = [*sorted(visit.project.settings.upstream(name)), name]
+    return [visit.shown(run) for one in names for run in visit.project.runs(one, limit=1) if run.status == "failed"]
 
 
 def _address(root: str, /, *path: str, **query: object) -> str:

@@ -1,3 +1,74 @@
-from fastapi import APIRouter
+"""Browsing and querying the published tables."""
 
-router = APIRouter()
+from typing import Annotated, Any
+
+import duckdb
+import pyarrow as pa
+from fastapi import APIRouter, HTTPException, Query, Request, Response
+
+from tracemill import duck
+from tracemill.errors import QueryError
+from tracemill.server.access import IN_TURN, Person, Visit
+from tracemill.server.routes.tables import Question, TableFormat, answer, sql
+from tracemill.web.rendering import page
+
+_PAGE, _RESULT_ROWS, _DOWNLOAD_ROWS = 100, 500, 1_000_000
+_CELL_CHARACTERS = 300
+
+router = APIRouter(prefix="/tables", dependencies=[IN_TURN])
+
+Sql = Annotated[str, Query(max_length=20_000)]
+
+
+@router.get("")
+def tables(
+    request: Request,
+    visit: Person,
+    table: str | None = None,
+    q: Sql = "",
+    sort: str | None = None,
+    descending: bool = False,
+    first: Annotated[int, Query(ge=0, le=10**12)] = 0,
+) -> Response:
+    listed: dict[str, dict[str, int | None]] = {}
+    for (pipeline, name), pin in visit.published.without(visit.hidden).pins.items():
+        listed.setdefault(pipeline, {})[name] = pin.rows
+    listed["meta"] = dict.fromkeys(["runs", "locks", *["audit"] * visit.is_admin])
+    query, size = q, _RESULT_ROWS
+    if table:
+        order = f"\norder by {_plain(sort)}{' desc' * descending}" if sort else ""
+        q, size = f"select * from {'.'.join(map(_plain, table.split('.', 1)))}{order}", _PAGE
+        query = f"{q} limit {size + 1} offset {first}"
+    found = _result(visit, query, size) if query.strip() else {}
+    shown = {"table": table, "q": q, "sort": sort, "descending": descending, "first": first, "size": size}
+    return page(request, visit, "tables.html", listed=listed, found=found, **shown)
+
+
+@router.get("/download")
+def download_result(visit: Person, q: Sql, format: TableFormat) -> Response:
+    return sql(visit, Question(query=q, limit=_DOWNLOAD_ROWS, format=format))
+
+
+def _result(visit: Visit, query: str, size: int) -> dict[str, Any]:
+    try:
+        found = answer(visit, query, size)
+    except QueryError as error:
+        return {"error": str(error)}
+    except HTTPException as refusal:
+        return {"error": refusal.detail}
+    with duck.connect() as db:
+        db.register("found", found.slice(0, size).rename_columns([f"c{n}" for n in range(found.num_columns)]))
+        rows = db.sql(f"select left(columns(*)::varchar, {_CELL_CHARACTERS}) from found").fetchall()
+        types = [str(kind).replace(" WITH TIME ZONE", "TZ").lower() for kind in db.table("found").types]
+    numeric = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal)
+    columns = [
+        {"name": field.name, "type": kind, "numeric": any(test(field.type) for test in numeric)}
+        for field, kind in zip(found.schema, types, strict=True)
+    ]
+    return {"columns": columns, "rows": rows, "more": len(found) > size}
+
+
+def _plain(name: str) -> str:
+    """The query is shown for editing, so a name is quoted only where it must be."""
+    is_word = name.isascii() and name.isidentifier() and duckdb.tokenize(name)[0][1].name == "identifier"
+    return name if is_word else duck.name(name)

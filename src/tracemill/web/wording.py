@@ -1,10 +1,14 @@
 """Numbers and times as the pages write them. Each is a filter in the templates."""
 
+import re
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from decimal import Decimal
+from itertools import groupby
 from zoneinfo import ZoneInfo
 
 NOTHING = "\N{EN DASH}"
+PSEUDONYM = re.compile(r"[0-9a-f]{32}")
 _UNITS = (("d", 86400), ("h", 3600), ("min", 60))
 
 
@@ -25,6 +29,16 @@ def percent(share: float | None) -> str:
 
 def counted(count: int, one: str, many: str | None = None) -> str:
     return f"{count:,} {one if count == 1 else many or one + 's'}"
+
+
+def shortened(text: str) -> str:
+    """A pseudonym's first digits are enough to tell people apart by eye."""
+    kept = 8 if PSEUDONYM.fullmatch(text) else 80
+    return text if len(text) <= kept else f"{text[:kept]}…"
+
+
+def streaks(names: Iterable[str]) -> list[tuple[str, int]]:
+    return [(name, len(list(same))) for name, same in groupby(names)]
 
 
 def duration(seconds: float | None) -> str:

@@ -38,6 +38,7 @@ def build(log: EventLog, run: Run, around: Surroundings) -> None:
         run.replace("variants", key=["variant_id"]).write_query(summaries.VARIANTS)
         run.replace("edges", key=["source", "target"]).write_query(summaries.EDGES)
         run.replace("activities", key=["activity"]).write_query(summaries.ACTIVITIES)
+        run.replace("totals").write_query(summaries.TOTALS)
 
 
 def check(log: EventLog, around: Surroundings, published: Snapshot) -> list[str]:

@@ -1,3 +1,5 @@
-from fastapi import APIRouter
+"""The process explorer: an event log's map, variants, times, attributes and cases, under one set of filters."""
 
-router = APIRouter()
+from tracemill.web.explorer.views import router
+
+__all__ = ["router"]

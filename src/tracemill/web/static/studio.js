@@ -110,12 +110,14 @@ async function submit(form, submitter) {
 
 document.addEventListener("submit", (event) => {
   const form = event.target;
-  if (form.matches("[data-send]")) submit(form, event.submitter);
-  else if (form.matches("[data-live]")) {
+  if (form.matches("[data-send]")) {
+    event.preventDefault();
+    submit(form, event.submitter);
+  } else if (form.matches("[data-live]")) {
+    event.preventDefault();
     const given = [...new FormData(form, event.submitter)].filter(([, value]) => value !== "");
     show(`${form.getAttribute("action") ?? location.pathname}?${new URLSearchParams(given)}`);
-  } else return;
-  event.preventDefault();
+  } else if (!event.defaultPrevented && form.method === "get") document.documentElement.classList.add("working");
 });
 
 let typing;
@@ -141,7 +143,8 @@ document.addEventListener("click", (event) => {
   }
   for (const menu of document.querySelectorAll("details.dropdown[open]")) menu.open = menu.contains(event.target);
 });
-document.addEventListener("keydown", ({ key }) => {
+document.addEventListener("keydown", ({ key, ctrlKey, metaKey, target }) => {
+  if (key === "Enter" && (ctrlKey || metaKey)) target.form?.requestSubmit();
   if (key === "Escape") for (const menu of document.querySelectorAll("details.dropdown[open]")) menu.open = false;
 });
 addEventListener("pageshow", () => document.documentElement.classList.remove("working"));

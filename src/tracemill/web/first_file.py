@@ -1,0 +1,98 @@
+"""Takes an empty project from a dropped file to its process map."""
+
+import asyncio
+import re
+import secrets
+from pathlib import Path
+from typing import Annotated, Any
+from zoneinfo import available_timezones
+
+from fastapi import APIRouter, HTTPException, Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
+
+from tracemill.errors import StoreError
+from tracemill.project.settings_file import parse_document
+from tracemill.server.access import Admin, Visit
+from tracemill.server.bodies import Body, pieces
+from tracemill.server.routes.runs import by_worker
+from tracemill.web.rendering import page
+
+MAX_BYTES = 1_000_000_000
+FOLDER = "uploads"
+_NAME = re.compile(r"\w[\w .,()+&=#'-]{0,150}\.(csv|tsv|jsonl|ndjson|parquet|xlsx|xes)(\.gz)?", re.IGNORECASE)
+_ROLES = ("case", "activity", "time")
+
+router = APIRouter(prefix="/start")
+
+FileName = Annotated[str, Query(alias="file")]
+
+
+class Choices(Body):
+    """A column that is left empty stays as proposed."""
+
+    case: str = ""
+    activity: str = ""
+    time: str = ""
+    timezone: str
+    date_order: str = ""
+
+
+@router.put("", status_code=204)
+async def upload(request: Request, visit: Admin, name: FileName) -> None:
+    file = _file(visit, name)
+    partial = file.with_name(f".{secrets.token_hex(8)}.partial")
+    try:
+        file.parent.mkdir(exist_ok=True)
+        with partial.open("wb") as stream:
+            async for piece in pieces(request, MAX_BYTES):
+                stream.write(piece)
+        partial.replace(file)
+    except OSError as error:
+        raise StoreError(f"The file could not be stored in {file.parent}: {error.strerror}.") from error
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+@router.get("")
+async def review(request: Request, visit: Admin, name: FileName) -> Response:
+    proposal = await by_worker(visit, "propose", file=_file(visit, name))
+    entries = parse_document(proposal["settings"], name)["pipelines"].get("process", {}).get("events", [{}])
+    zones = sorted(await run_in_threadpool(available_timezones))
+    return page(request, visit, "first-file.html", file=name, entries=entries, roles=_ROLES, zones=zones, **proposal)
+
+
+@router.post("", status_code=204)
+async def adopt(visit: Admin, name: FileName, choices: Choices) -> None:
+    proposal = await by_worker(visit, "propose", file=_file(visit, name))
+    proposed = _with_choices(parse_document(proposal["settings"], name), choices)
+
+    def change(document: Any) -> None:
+        if document.get("pipelines") or "data" in (document.get("sources") or {}):
+            raise HTTPException(409, "The project has pipelines now, or a source named data. Edit tracemill.yaml.")
+        proposed["sources"].update(document.get("sources") or {})
+        document.update(sources=proposed["sources"], pipelines=proposed["pipelines"])
+
+    await run_in_threadpool(visit.room.edit, change, None, visit.account.name)
+    await asyncio.wrap_future(visit.room.workers.start("run", pipelines=[], full=False, since=None).first_run)
+
+
+def _file(visit: Visit, name: str) -> Path:
+    if visit.project.settings.pipelines:
+        raise HTTPException(409, "This project has pipelines already. Add the file in the data model.")
+    if not _NAME.fullmatch(name):
+        raise HTTPException(
+            400, f"{name!r} cannot be taken. Give a .csv, .tsv, .xlsx, .parquet, .jsonl or .xes file with a plain name."
+        )
+    return visit.project.folder / FOLDER / name
+
+
+def _with_choices(proposed: Any, choices: Choices) -> Any:
+    ((name, table),) = proposed["pipelines"]["raw"]["tables"].items()
+    log = proposed["pipelines"].setdefault("process", {"type": "eventlog", "events": [{"table": f"raw.{name}"}]})
+    log["events"][0].update({role: getattr(choices, role) for role in _ROLES if getattr(choices, role)})
+    if choices.case:
+        log.pop("case_attributes", None)
+    table["timezone"] = choices.timezone
+    if choices.date_order:
+        table["date_order"] = choices.date_order
+    return proposed
