@@ -1,6 +1,5 @@
 """A process map as SVG, laid out by the Graphviz inside PyGraphviz."""
 
-import html
 import math
 import textwrap
 from typing import Literal
@@ -8,7 +7,7 @@ from typing import Literal
 import pygraphviz
 from lxml import etree
 
-from tracemill.targets.layout import laid_out
+from tracemill.targets.layout import escaped, laid_out, printable
 from tracemill.targets.process_map import Activity, Edge, ProcessMap
 
 _FONT = "Helvetica"
@@ -55,7 +54,7 @@ def draw_map(process: ProcessMap, by: Measure = "frequency", *, caption: bool = 
     svg = etree.fromstring(laid_out(graph.string()), etree.XMLParser(remove_comments=True))
     for group in svg.iter(f"{_SVG}g"):
         for title in group.findall(f"{_SVG}title"):
-            title.text = _printable(tooltips[group.get("id", "")])
+            title.text = printable(tooltips[group.get("id", "")])
     return etree.tostring(svg, encoding="unicode")
 
 
@@ -67,8 +66,8 @@ def _activity_look(activity: Activity, process: ProcessMap, by: Measure) -> dict
         figure = "instant" if activity.median_seconds is None else _duration(activity.median_seconds)
     depth = min(int(len(_SHADES) * share), len(_SHADES) - 1)
     shade = _SHADES[depth]
-    lines = textwrap.wrap(_printable(activity.name[:200]), 26, max_lines=3, placeholder="…") or [" "]
-    rows = [*(f"<b>{_escaped(line)}</b>" for line in lines), f'<font point-size="10">{figure}</font>']
+    lines = textwrap.wrap(printable(activity.name[:200]), 26, max_lines=3, placeholder="…") or [" "]
+    rows = [*(f"<b>{escaped(line)}</b>" for line in lines), f'<font point-size="10">{figure}</font>']
     return {
         "class": f"activity shade-{depth}{' timed' * (by == 'time')}",
         "label": _stacked(rows, "center"),
@@ -125,7 +124,7 @@ def _caption(process: ProcessMap, slow_from: float) -> str:
         lines.append("Dashed: rare, and shown only to keep an activity connected.")
     if "indirect" in kinds:
         lines.append("Dotted: by way of hidden activities.")
-    title = f'<font point-size="18" color="{_INK}"><b>{_escaped(_printable(process.name))}</b></font>'
+    title = f'<font point-size="18" color="{_INK}"><b>{escaped(printable(process.name))}</b></font>'
     return _stacked([title, *(f'<font point-size="10" color="{_MUTED}">{line}</font>' for line in lines), " "], "left")
 
 
@@ -147,12 +146,3 @@ def _rounded(seconds: float) -> float:
 def _duration(seconds: float) -> str:
     unit, size = _unit(seconds)
     return f"{seconds / size:,.1f}".removesuffix(".0") + f" {unit}"
-
-
-def _printable(text: str) -> str:
-    return "".join(c if c.isprintable() else " " if c.isspace() else "\N{REPLACEMENT CHARACTER}" for c in text)
-
-
-def _escaped(text: str) -> str:
-    """Graphviz reads `\\N` and its like as placeholders, even in an HTML label."""
-    return html.escape(text).replace("\\", "\\\\")

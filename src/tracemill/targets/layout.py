@@ -1,5 +1,6 @@
 """Runs Graphviz in a process of its own, because it is not safe for threads and cannot be interrupted."""
 
+import html
 import subprocess
 import sys
 from functools import lru_cache
@@ -26,3 +27,12 @@ def laid_out(dot: str) -> bytes:
         raise TracemillError(f"The drawing took over {_TIME_LIMIT_SECONDS} s to lay out. Show less in it.") from None
     except subprocess.CalledProcessError as error:
         raise TracemillError(f"Graphviz failed: {error.stderr.decode(errors='replace')[-300:]}") from None
+
+
+def printable(text: str) -> str:
+    return "".join(c if c.isprintable() else " " if c.isspace() else "\N{REPLACEMENT CHARACTER}" for c in text)
+
+
+def escaped(text: str) -> str:
+    """Graphviz reads `\\N` and its like as placeholders, even in an HTML label."""
+    return html.escape(text).replace("\\", "\\\\")
