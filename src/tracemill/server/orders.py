@@ -13,8 +13,10 @@ from typing import Any
 import psutil
 
 from tracemill.errors import RunCancelledError, SettingsError, TracemillError, as_plain
+from tracemill.pipelines.extract.settings import Extract
 from tracemill.project.project import Project
 from tracemill.secrets import redact
+from tracemill.sources.protocol import TableLayout
 from tracemill.store.history import RunRecord
 from tracemill.store.observer import Observer
 from tracemill.store.run import RunOptions
@@ -56,9 +58,22 @@ class Orders(Observer):
         return [asdict(table) for table in self._project.discover(source, pattern)]
 
     def describe(self, source: str, table: str) -> dict[str, Any]:
-        (layout,) = self._project.describe(source, table)
-        columns = [{**vars(column), "type": duck_name(column.type)} for column in layout.columns]
-        return {**vars(layout), "columns": columns}
+        return _plain_layout(*self._project.describe(source, table))
+
+    def describe_extracted(self, pipeline: dict[str, Any], table: str) -> dict[str, Any]:
+        """`pipeline` holds an extract's settings, which need not be saved."""
+        from tracemill.pipelines.extract.trying import table_layout
+
+        return _plain_layout(table_layout(Extract.model_validate(pipeline), table, self._project.around))
+
+    def try_extracted(self, pipeline: dict[str, Any], table: str) -> list[str]:
+        from tracemill.pipelines.extract.trying import table_problems
+
+        return list(map(redact, table_problems(Extract.model_validate(pipeline), table, self._project.around)))
+
+
+def _plain_layout(layout: TableLayout) -> dict[str, Any]:
+    return {**vars(layout), "columns": [{**vars(column), "type": duck_name(column.type)} for column in layout.columns]}
 
     def propose(self, file: str) -> dict[str, Any]:
         """What `init --from` would write for a file, with its first rows."""
