@@ -6,6 +6,7 @@ import platform
 BENCHMARKS = (
     "startup",
     "extraction",
+    "agent",
     "sap",
     "eventlog",
     "delta",

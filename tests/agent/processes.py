@@ -7,7 +7,7 @@ import time
 
 from tests.scratch import Scratch, wait_for
 from tracemill.agent.editing import change_setting
-from tracemill.agent.status import StatusFile
+from tracemill.agent.status import StatusFile, edition_of
 
 
 class Agent(Scratch):
@@ -56,6 +56,10 @@ class Agent(Scratch):
 
     def set(self, key, value):
         return change_setting(self.config, key, value if isinstance(value, str) else json.dumps(value))
+
+    def restore_settings(self):
+        self.config.write_text(json.dumps(self.settings))
+        wait_for(lambda: self.status().edition == edition_of(self.config))
 
     def status(self):
         return StatusFile(self.folder / "data").read()

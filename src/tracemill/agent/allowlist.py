@@ -61,6 +61,8 @@ class _Grant:
     def columns_for(self, selection: Selection, layout: TableLayout) -> tuple[str, ...]:
         visible = self.visible(layout)
         names = selection.columns or tuple(column.name for column in visible.columns)
+        if not names:
+            _refuse(f"any column of {self.table}")
         for name in names:
             self.check_shown(name)
             if self.masks(name) and not _among(name, selection.private):
@@ -91,7 +93,9 @@ class _Listed:
     def read(self, selection: Selection, sink: Sink) -> None:
         grant = self._grant(selection.table)
         self._check(selection.condition, grant)
-        self.source.read(replace(selection, columns=grant.columns_for(selection, self._layout(selection.table))), sink)
+        columns = grant.columns_for(selection, self._layout(selection.table))
+        private = tuple(column for column in columns if _among(column, selection.private))
+        self.source.read(replace(selection, columns=columns, private=private), sink)
 
     def interrupt(self) -> None:
         self.source.interrupt()

@@ -1,10 +1,6 @@
 """`agent set`. The settings file is the control channel, so only who may write it can steer the agent."""
 
-import io
-import os
 import re
-import sys
-import tempfile
 import time
 from pathlib import Path
 from typing import Any
@@ -15,11 +11,12 @@ from ruamel.yaml.error import YAMLError
 from tracemill.agent.settings import AgentSettings
 from tracemill.agent.status import Status, StatusFile, edition_of
 from tracemill.errors import SettingsError, TracemillError
-from tracemill.project.settings_file import parse_settings
-from tracemill.store.delta import sync
+from tracemill.project.editing import edited, replace_file
+from tracemill.project.settings_file import parse_settings, read_text
 
 _ALWAYS_TEXT = ("client_secret", "password")
 _PATIENCE_SECONDS = 10
+_PRIVATE = 0o640
 
 
 def change_setting(config: Path, key: str, value: str) -> Status | None:
@@ -28,22 +25,18 @@ def change_setting(config: Path, key: str, value: str) -> Status | None:
     running = status_file.read()
     if running and key == "data_dir":
         raise SettingsError("Stop the agent first, and move its folder: it holds the pseudonym key.")
-    before = config.read_bytes()
-    after = _edited(before.decode("utf-8-sig"), key, value)
+    before = read_text(config, exact=True)
+    after = edited(before, lambda document: _set(document, key, value), config.name)
     parse_settings(after, AgentSettings, config.name)
-    _save(config, after.replace("\n", "\r\n" if b"\r\n" in before else "\n").encode())
+    replace_file(config, after.encode(), allowed_mode=_PRIVATE)
     status = _taken_up(status_file, edition_of(config)) if running else None
     if status and status.rejection:
-        _save(config, before)
+        replace_file(config, before.encode(), allowed_mode=_PRIVATE)
         raise SettingsError(f"The agent refused that, so nothing was changed. {status.rejection}")
     return status
 
 
-def _edited(text: str, key: str, value: str) -> str:
-    yaml, edited = YAML(), io.StringIO()
-    yaml.preserve_quotes, yaml.width = True, sys.maxsize
-    yaml.indent(mapping=2, sequence=4, offset=2)
-    section = document = yaml.load(text.replace("\r\n", "\n")) or {}
+def _set(section: Any, key: str, value: str) -> None:
     *parents, name = key.split(".")
     for parent in parents:
         section = section.setdefault(parent, {})
@@ -55,8 +48,6 @@ def _edited(text: str, key: str, value: str) -> str:
         del section[name]
     else:
         raise SettingsError(f"{key} is not in the settings, so it cannot be removed.")
-    yaml.dump(document, edited)
-    return edited.getvalue()
 
 
 def _typed(key: str, value: str) -> Any:
@@ -67,22 +58,6 @@ def _typed(key: str, value: str) -> Any:
         return YAML().load(value)
     except YAMLError:
         raise SettingsError(f"{key}: the value is not YAML. Inside it, put quotes round text with : # or ,") from None
-
-
-def _save(config: Path, content: bytes) -> None:
-    """In one step, and keeping the owner, so that root's change does not lock the agent out."""
-    config = config.resolve()
-    try:
-        with tempfile.TemporaryDirectory(dir=config.parent) as folder:
-            old, new = config.stat(), Path(folder, config.name)
-            new.write_bytes(content)
-            new.chmod(old.st_mode & 0o640)
-            if sys.platform != "win32":
-                os.chown(new, old.st_uid, old.st_gid)
-            sync(new)
-            new.replace(config)
-    except OSError as error:
-        raise SettingsError(f"{config} cannot be changed: {error.strerror}. Be its owner.") from None
 
 
 def _taken_up(status_file: StatusFile, edition: str) -> Status | None:

@@ -34,7 +34,7 @@ class Service:
         settings = read_settings(self._config, AgentSettings)
         self._link = Link(settings, self._folder, secrets.token_hex(12))
         self._status_file = StatusFile.of(self._config)
-        self._spool = Spool(self._status_file.data_dir / "spool", settings.spool_megabytes * 1e6)
+        self._spool = Spool(self._status_file.data_dir / "spool")
         self._jobs: dict[str, Job] = {}
         self._lock = threading.Lock()
         self._retired = threading.Event()
@@ -89,7 +89,7 @@ class Service:
             self._retired.set()
             self._link, self._retired = link, threading.Event()
             self._online, self._problem = False, None
-            self._spool.most_bytes = link.settings.spool_megabytes * 1e6
+            self._spool.resize(link.settings.spool_megabytes)
         threading.Thread(target=self._stay_connected, args=(link, self._retired), name="poll", daemon=True).start()
 
     def _stay_connected(self, link: Link, retired: threading.Event) -> None:

@@ -23,7 +23,7 @@ class Allowance(Settings):
 
 class AgentSettings(UplinkSettings):
     data_dir: str = DATA_DIR
-    poll_seconds: float = Field(5, ge=0.1, le=60)
+    poll_seconds: float = Field(5, ge=0.1, le=50)
     reconnect_seconds: float = Field(30, ge=0.1, le=86_400)
     upload_timeout_seconds: float = Field(900, ge=1, le=86_400)
     max_jobs: int = Field(4, ge=1)

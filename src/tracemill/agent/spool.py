@@ -33,11 +33,19 @@ class Block:
 class Spool:
     """One limit for all jobs."""
 
-    def __init__(self, folder: Path, most_bytes: float) -> None:
+    def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self.most_bytes = most_bytes
         self.held_bytes = 0
         self.changed = threading.Condition()
+        self._most_bytes = 0.0
+
+    def resize(self, megabytes: float) -> None:
+        with self.changed:
+            self._most_bytes = megabytes * 1e6
+            self.changed.notify_all()
+
+    def has_room(self, size: int) -> bool:
+        return self.held_bytes + size <= self._most_bytes
 
     def new_folder(self) -> Path:
         self.remove_leftovers(_LEFTOVER_AFTER)
@@ -72,7 +80,7 @@ class Outbox:
         content, spool = wire.pack(chunk, self._expected_rows), self._spool
         checksum = hashlib.sha256(content).hexdigest()
         with self._changed:
-            self._changed.wait_for(lambda: not self._waiting or spool.held_bytes + len(content) <= spool.most_bytes)
+            self._changed.wait_for(lambda: not self._waiting or spool.has_room(len(content)))
             if self._closed:
                 raise RunCancelledError("The job is over.")
             try:

@@ -26,6 +26,11 @@ Message = dict[str, Any]
 _GRACE = timedelta(seconds=10)
 
 
+def pause_after(seconds_waited: float) -> float:
+    """Before the next look. A quick call is noticed quickly, and waiting for a long one costs little."""
+    return min(0.005 + seconds_waited / 5, 0.1)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Agent:
     name: str

@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import json
+import math
 import secrets
 import time
 from dataclasses import dataclass
@@ -64,13 +65,13 @@ async def poll(visit: Agent, instance: str, given: Poll, request: Request) -> di
     for job in (await run_in_threadpool(shared.claim, name, instance, given.known)).values():
         if job.id in given.given_up and job.answer is None:
             await run_in_threadpool(shared.answer, job.id, job.call, {"error": given.given_up[job.id]})
-    until = time.monotonic() + min(agent.poll_seconds, _LONGEST_POLL_SECONDS)
+    began, longest = time.monotonic(), min(agent.poll_seconds, _LONGEST_POLL_SECONDS)
     while True:
         jobs = await run_in_threadpool(shared.jobs_of, name, instance)
-        changed = {job.id: job.call for job in jobs} != given.known
-        if changed or time.monotonic() > until or request.app.state.stopping() or await request.is_disconnected():
+        changed, waited = {job.id: job.call for job in jobs} != given.known, time.monotonic() - began
+        if changed or waited > longest or request.app.state.stopping() or await request.is_disconnected():
             break
-        await asyncio.sleep(0.02 if jobs else 0.1)
+        await asyncio.sleep(exchange.pause_after(waited if jobs else math.inf))
     await run_in_threadpool(_attend, visit, instance)
     return {"jobs": [Work(job.id, job.source, job.call, job.request) for job in jobs]}
 

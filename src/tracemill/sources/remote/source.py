@@ -21,10 +21,10 @@ from tracemill.errors import (
 )
 from tracemill.sources.protocol import Selection, Sink, Source, SourceFile, TableLayout, TableSummary
 from tracemill.sources.remote import wire
-from tracemill.store.exchange import Agent, Exchange, Job, Message
+from tracemill.store.exchange import Agent, Exchange, Job, Message, pause_after
 from tracemill.store.lease import HEARTBEAT_EVERY
 
-_LOOK_EVERY_SECONDS = 0.02
+_SUSPICIOUS_SECONDS = 0.5
 
 
 def open_remote(
@@ -124,8 +124,9 @@ class Remote:
                 if not job.answer.get("error") and job.answer.get("blocks", 0) != taken:
                     raise SourceUnavailableError(f"A block from the agent {self._agent} is missing. Run again.")
                 return job.answer
-            self._stop_if_agent_is_gone(job, timedelta(seconds=time.monotonic() - asked_at))
-            self._interrupted.wait(_LOOK_EVERY_SECONDS)
+            if (waited := time.monotonic() - asked_at) > _SUSPICIOUS_SECONDS:
+                self._stop_if_agent_is_gone(job, timedelta(seconds=waited))
+            self._interrupted.wait(pause_after(waited))
             self._stop_if_interrupted()
 
     def _deliver(self, block: Path, sink: Sink) -> None:

@@ -80,7 +80,16 @@ def pack(chunk: pa.Table, expected_rows: int | None) -> pa.Buffer:
     """A block is read once and whole, so dictionaries and statistics would only cost time."""
     block = pa.BufferOutputStream()
     labelled = chunk.replace_schema_metadata({_EXPECTED_ROWS: str(expected_rows or "")})
-    pq.write_table(labelled, block, use_dictionary=False, write_statistics=False, store_decimal_as_integer=True)
+    pq.write_table(
+        labelled,
+        block,
+        compression="zstd",
+        compression_level=1,
+        use_dictionary=False,
+        write_statistics=False,
+        store_decimal_as_integer=True,
+        write_batch_size=16_384,
+    )
     return block.getvalue()
 
 
