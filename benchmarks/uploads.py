@@ -74,7 +74,8 @@ def _sustained(bodies: list[bytes]) -> None:
         bare = _load("a bare uvicorn route", process, port, bodies[: OFFERED_RATE * 20], "", {})
     with _tracemill(folder) as (process, port, token, client):
         ours = _load("tracemill serve", process, port, bodies, token, client)
-        process.kill()  # What it has acknowledged must survive that.
+        for one in _family(process):
+            one.kill()  # What it has acknowledged must survive that.
     race({"tracemill run": Contender(tracemill(folder, "run"))}, repeats=1)
     stored = answer(folder, "select count(*), count(distinct UserId) from desk.TM_Labeled_Data")
     agree("events and users", stored, [len(bodies) * EVENTS_AN_UPLOAD, min(len(bodies), USERS)])
@@ -172,11 +173,11 @@ def _load(name: str, server: psutil.Process, port: int, bodies: list[bytes], tok
                 await asyncio.sleep((due := began + number / OFFERED_RATE) - time.monotonic())
                 group.create_task(desktop(number, due, connections))
                 if number % OFFERED_RATE == 0:
-                    megabytes = max(megabytes, server.memory_info().rss / 1e6)
+                    megabytes = max(megabytes, sum(one.memory_info().rss for one in _family(server)) / 1e6)
 
-    began, before = time.monotonic(), sum(server.cpu_times()[:2])
+    began, before = time.monotonic(), _cpu_seconds(server)
     asyncio.run(desktops())
-    cpu_seconds = (sum(server.cpu_times()[:2]) - before) / len(bodies)
+    cpu_seconds = (_cpu_seconds(server) - before) / len(bodies)
     rate = len(bodies) / (time.monotonic() - began)
     load = Load(rate, statistics.quantiles(waits, n=100)[-1], cpu_seconds)
     print(
@@ -185,6 +186,14 @@ def _load(name: str, server: psutil.Process, port: int, bodies: list[bytes], tok
         flush=True,
     )
     return load
+
+
+def _family(server: psutil.Process) -> list[psutil.Process]:
+    return [server, *server.children()]
+
+
+def _cpu_seconds(server: psutil.Process) -> float:
+    return sum(sum(process.cpu_times()[:2]) for process in _family(server))
 
 
 def _requests(number: int, body: bytes, token: str, client: dict[str, str]) -> Iterator[bytes]:

@@ -5,10 +5,12 @@ import json
 from contextlib import closing, contextmanager
 
 import pytest
+from typer.testing import CliRunner
 
 from tests.chaos import Chaos
 from tests.scratch import Scratch
 from tests.serving import Server
+from tracemill.cli import app
 from tracemill.desktop.outbox import Outbox, Parcel
 from tracemill.desktop.packing import unpacked
 from tracemill.desktop.sender import Sender
@@ -71,8 +73,10 @@ class Desk(Scratch):
         with self.sender() as sender:
             return sender.round()
 
-    def send(self, *arguments, status=0):
-        return self.cli("send", *arguments, "--config", "desktop.yaml", status=status)
+    def send(self, *arguments):
+        done = CliRunner().invoke(app, ["send", *arguments, "--config", str(self.file)], catch_exceptions=False)
+        assert done.exit_code == 0, done.output
+        return done
 
     def queued(self):
         with self.outbox() as outbox:
@@ -102,4 +106,4 @@ class Desk(Scratch):
                 columns = "Reason, UserId, Event::json->>'ActiveWindow'" if table == "Set_Aside" else "*"
                 return project.sql(f"select {columns} from {pipeline}.{table} order by all").to_pylist()
 
-            return [{table: content(name, table) for table in tables[name]} for name in names]
+            return [{table: content(name, table) for table, rows in tables[name].items() if rows} for name in names]

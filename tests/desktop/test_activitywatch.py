@@ -102,7 +102,7 @@ def test_following_gives_the_tables_of_an_export(desk, watch):
     del export["synced"]
     desk.write("in/export.json", json.dumps({"buckets": export}))
     sent, direct = desk.both_ways()
-    assert sent == direct
+    assert sent == direct and len(sent["TM_Labeled_Data"]) == 4
 
 
 def test_neither_a_pause_nor_the_time_before_the_notice_is_sent(desk, watch):

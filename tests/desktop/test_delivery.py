@@ -4,9 +4,11 @@ import gzip
 import io
 import itertools
 import json
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import psutil
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -17,15 +19,19 @@ from tracemill.desktop import packing
 def test_every_event_counts_once_through_a_bad_line_and_a_server_killed_at_each_stage(desk, monkeypatch):
     server, inbox = desk.server, desk.room.folder / ".tracemill/inbox" / desk.pipeline
 
+    statuses = []
+
     def killed_while_receiving(request):
         with chaos._sent(request, request.body[:100]):
             server.kill()
 
     def killed_while_storing(request):
+        (admitter,) = psutil.Process(server.process.pid).children()
         before, deadline = set(inbox.iterdir()), time.monotonic() + 60
         with chaos._sent(request, request.body):
             while set(inbox.iterdir()) == before:
                 assert time.monotonic() < deadline
+            admitter.kill()
             server.kill()
 
     def killed_once_acknowledged(request):
@@ -36,8 +42,15 @@ def test_every_event_counts_once_through_a_bad_line_and_a_server_killed_at_each_
     def killed_before_the_answer_arrives(request):
         killed_once_acknowledged(request)
 
-    kills = [killed_while_receiving, killed_while_storing, killed_before_the_answer_arrives, killed_once_acknowledged]
-    faults = [*chaos.FAULTS, *kills]
+    def admitter_killed(request):
+        (admitter,) = psutil.Process(server.process.pid).children()
+        admitter.suspend()
+        threading.Timer(1, admitter.kill).start()
+        statuses.append((reply := chaos.deliver(request)).status)
+        return reply
+
+    kills = [killed_while_storing, killed_while_receiving, killed_before_the_answer_arrives, killed_once_acknowledged]
+    faults = [*chaos.FAULTS, admitter_killed, chaos.deliver, *kills]
     desk.line.mishap = lambda request: faults.pop(0) if faults and request.path.endswith("/events") else chaos.deliver
     monkeypatch.setattr(packing, "PARCEL_EVENTS", 3)
     # With no Ids, and four equal rows each, which the uploads part.
@@ -51,7 +64,7 @@ def test_every_event_counts_once_through_a_bad_line_and_a_server_killed_at_each_
             if not problems:
                 break
             assert attempt < 20, problems
-    assert (faults, sender.sent, desk.queued()) == ([], 24, 0)
+    assert (faults, statuses, sender.sent, desk.queued()) == ([], [503], 24, 0)
     assert len(desk.uploaded()) > 24
     assert desk.stored("select count(*) from {events} group by TimestampUTC") == [(4,)] * 6
 

@@ -92,9 +92,7 @@ class Packing:
         events = masked(self._db, events.drop_columns(ORIGIN), rules.privacy)
         if unusable := events.filter(pc.is_valid(events[PROBLEM])).select([ROW, PROBLEM]).to_pylist():
             row, reason = unusable[0].values()
-            log.warning(
-                "%s, data row %s: %s. %s such rows will be set aside.", self._origin, row, reason, len(unusable)
-            )
+            log.warning("%s, data row %s: %s. Rows to be set aside: %s.", self._origin, row, reason, len(unusable))
         events = events.drop_columns(ROW).rename_columns({PROBLEM: PROBLEM_COLUMN, CONTENT_HASH: DIGEST})
         return events.append_column(SCREENED_BY, pa.repeat(rules.privacy_fingerprint, len(events)))
 

@@ -18,7 +18,7 @@ class Pause(NamedTuple):
     def from_now(cls, length: timedelta | None) -> Self:
         now = datetime.now(UTC)
         # A recorder that writes whole seconds would date the pause's first moments before it.
-        return cls(now.replace(microsecond=0), now + length if length else UNTIL_RESUMED)
+        return cls(now.replace(microsecond=0), UNTIL_RESUMED if length is None else now + length)
 
 
 def unpaused_parts(start: datetime, end: datetime, pauses: Sequence[Pause]) -> Iterator[tuple[datetime, datetime]]:

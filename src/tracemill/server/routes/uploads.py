@@ -3,7 +3,7 @@
 import asyncio
 from typing import Any
 
-from fastapi import APIRouter, Request
+from fastapi import APIRouter, HTTPException, Request
 from pydantic import Field
 
 from tracemill.pipelines.taskmining.privacy import person
@@ -11,7 +11,7 @@ from tracemill.pipelines.taskmining.screening import IntakeRules
 from tracemill.pipelines.taskmining.uploads import Receipt
 from tracemill.server.access import Admin, Uploader
 from tracemill.server.bodies import Body, unpacked
-from tracemill.server.upload_formats import MAX_BYTES
+from tracemill.server.upload_formats import MAX_BYTES, TooLargeError
 from tracemill.store.catalog import now
 from tracemill.store.desktops import Desktop, Desktops
 
@@ -33,7 +33,10 @@ async def upload_events(visit: Uploader, name: str, request: Request) -> Receipt
     """Answers once the events would survive a crash. Sending them again adds nothing."""
     visit.pipeline(name, "taskmining")
     body = await unpacked(request, MAX_BYTES)
-    return await asyncio.wrap_future(visit.room.intake.submit(name, body))
+    try:
+        return await asyncio.wrap_future(visit.room.intake.submit(name, body))
+    except TooLargeError as error:
+        raise HTTPException(413, str(error)) from None
 
 
 @router.get("/rules")
