@@ -1,5 +1,7 @@
 """Tries rules on the latest events, and publishes nothing."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -22,6 +24,8 @@ class Preview:
     """The windows in which a tried label's condition holds."""
     labels: pa.Table
     """Events and active time by application and screen, with a window title as an example."""
+    unlabelled: pa.Table
+    """The windows that have no screen, by active time. Titles that differ only in their numbers count as one."""
     tasks: pa.Table
     business_events: pa.Table
 
@@ -35,6 +39,15 @@ def preview(
     elif tried:
         section = "tasks" if isinstance(tried, Task) else "business_events"
         rules = rules.model_copy(update={section: {**getattr(rules, section), "(the rule)": tried}})
+    with sample(name, rules, zone, published) as db:
+        matched = _MATCHED.format(condition=tried.when.sql if isinstance(tried, Label) else "false")
+        queries = (f"from {LABELED}", matched, _LABELS, UNLABELLED, TASKS, BUSINESS_EVENTS)
+        return Preview(*(db.sql(query).to_arrow_table() for query in queries))
+
+
+@contextmanager
+def sample(name: str, rules: Rules, zone: str, published: Snapshot) -> Iterator[duck.Connection]:
+    """A database with what the rules derive from the latest events. Its view `events` has every column."""
     key = duck.names(SESSION)
     with published.reading() as db:
         published.expose(db, [published.find(name, table) for table in (LIVE, HISTORY, SESSIONS)])
@@ -63,24 +76,28 @@ def preview(
         absent = "".join(
             f", null as {duck.name(column)}" for column in RAW if column not in tables[LABELED].column_names
         )
-        matched = _MATCHED.format(absent=absent, condition=tried.when.sql if isinstance(tried, Label) else "false")
-        queries = (f"from {LABELED}", matched, _LABELS, _TASKS, _BUSINESS_EVENTS)
-        return Preview(*(db.sql(query).to_arrow_table() for query in queries))
+        db.execute(f"create view events as select * {absent} from {LABELED}")
+        yield db
 
 
-_MATCHED = f"""
-    select ActiveWindow as MatchedWindow, count(*) as Events from (select * {{absent}} from {LABELED})
-    where {{condition}} group by all order by Events desc, MatchedWindow"""
+_MATCHED = """
+    select ActiveWindow as MatchedWindow, count(*) as Events from events
+    where {condition} group by all order by Events desc, MatchedWindow"""
 _LABELS = f"""
     select Application, Screen, count(*) as Events, round(coalesce(sum(ActiveSeconds), 0) / 60, 1) as ActiveMinutes,
         mode(ActiveWindow) as Example
     from {LABELED} group by all order by Events desc, Application, Screen"""
-_TASKS = """
+UNLABELLED = r"""
+    select Application, min(ActiveWindow) as Example, count(distinct ActiveWindow) as Titles, count(*) as Events,
+        coalesce(sum(ActiveSeconds), 0) as ActiveSeconds
+    from events where Screen is null and coalesce(Application, ActiveWindow) is not null
+    group by Application, regexp_replace(ActiveWindow, '\d+', '0', 'g') order by 5 desc, 4 desc, 1, 2"""
+TASKS = """
     select Name as Task, count(*) filter (Status = 'complete') as Complete,
         count(*) filter (Status = 'incomplete') as Incomplete,
         round(median(DurationSeconds) filter (Status = 'complete'), 1) as MedianSeconds
     from tasks left join Task_Instances on TaskId = Id group by Name order by Name"""
-_BUSINESS_EVENTS = """
+BUSINESS_EVENTS = """
     select business_events.Name as BusinessEvent, count(distinct InstanceId) as Instances,
         count(Value) as Attributes, min(attributes.Name || ' = ' || Value) as Example
     from business_events

@@ -2,64 +2,134 @@
 
 from dataclasses import dataclass
 from datetime import date
-
-import pyarrow as pa
+from typing import Any
 
 from tracemill import duck
 from tracemill.errors import SettingsError, suggestion
 from tracemill.store.snapshot import Snapshot
 
-_MOST_ROWS = 1000
+Row = dict[str, Any]
+
+MOST_ROWS = 1000
 _HOURS = "sum(ActiveSeconds) as active_seconds"
 _TIMES = "sum(Count)::bigint as count"
+_DAYS_IN = {"day": 1, "week": 7, "month": 30, "year": 365}
+_MOST_PERIODS = 100
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scope:
+    """The part of a pipeline's published work that is asked for, and the smallest group that may be shown."""
+
+    published: Snapshot
+    pipeline: str
+    zone: str
+    min_group: int
+    first_day: date | None = None
+    last_day: date | None = None
+    person: str | None = None
+    application: str | None = None
+    """Narrows `Active_Time` only."""
+
+    def scan(self, table: str) -> str:
+        return self.published.scan(self.published.find(self.pipeline, table))
+
+    def rows(self, table: str) -> str:
+        """For FROM. A task's instance counts on the day that it began."""
+        rows = self.scan(table)
+        if table == "Task_Instances":
+            day = f"timezone({duck.text(self.zone)}, StartUTC)::date"
+            rows = f"(select *, {day} as Day from {rows} join {self.scan('Tasks')} using (TaskId))"
+        wanted = {"UserId": self.person, "Application": self.application if table == "Active_Time" else None}
+        tests = [f"Day between '{self.first_day or date.min}' and '{self.last_day or date.max}'"]
+        tests += [f"{column} = {duck.text(value)}" for column, value in wanted.items() if value is not None]
+        return f"(from {rows} where {' and '.join(tests)})"
+
+    def grouped(self, rows: str, *columns: str) -> str:
+        """A query for groups and their figures, without the groups that are too small."""
+        return f"""
+            select {", ".join(columns)}, count(distinct UserId) as people from {rows}
+            group by all having people >= {self.min_group:d}"""
+
+    def fetch(self, query: str) -> list[Row]:
+        with self.published.reading() as db:
+            return duck.rows(db, query)
 
 
 @dataclass(frozen=True)
 class Total:
-    rows: str
-    """What follows FROM. It has `UserId` and `Day`."""
-    by: str
-    figures: str
+    table: str
+    by: tuple[str, ...]
+    figures: tuple[str, ...]
     """The first is what the rows are ranked by."""
+    where: str = "true"
 
 
+# A part of a total is a total too, over those who have a share in it.
+_PRODUCTIVE = """
+    case when count(distinct UserId) filter (Productive) not between 1 and {min_group} - 1
+    then sum(ActiveSeconds * Productive::int) end as productive_seconds"""
+_DURATIONS = (
+    "count(*) as count",
+    "median(DurationSeconds) as median_seconds",
+    "quantile_cont(DurationSeconds, 0.9) as p90_seconds",
+    "median(ActiveSeconds) as median_active_seconds",
+    _HOURS,
+)
 TOTALS = {
-    "applications": Total("{Active_Time}", "Application, Productive", _HOURS),
-    "screens": Total("{Active_Time}", "Application, Screen", _HOURS),
-    "days": Total("{Active_Time}", "Day", f"{_HOURS}, sum(ActiveSeconds * Productive::int) as productive_seconds"),
-    "switches": Total("{Application_Switches}", "FromApplication, ToApplication", _TIMES),
-    "pastes": Total("{Copy_Paste_Flows}", "FromApplication, ToApplication, ToScreen", _TIMES),
-    "tasks": Total(
-        "(select *, timezone({zone}, StartUTC)::date as Day from {Task_Instances} join {Tasks} using (TaskId) "
-        "where Status = 'complete')",
-        "TaskId, Name",
-        "count(*) as count, median(DurationSeconds) as median_seconds, "
-        f"quantile_cont(DurationSeconds, 0.9) as p90_seconds, median(ActiveSeconds) as median_active_seconds, {_HOURS}",
-    ),
+    "time": Total("Active_Time", (), (_HOURS, _PRODUCTIVE, "count(distinct (UserId, Day)) as person_days")),
+    "applications": Total("Active_Time", ("Application", "Productive"), (_HOURS,)),
+    "screens": Total("Active_Time", ("Application", "Screen"), (_HOURS,)),
+    "days": Total("Active_Time", ("Day",), (_HOURS, _PRODUCTIVE)),
+    "all-switches": Total("Application_Switches", (), (_TIMES,)),
+    "switches": Total("Application_Switches", ("FromApplication", "ToApplication"), (_TIMES,)),
+    "all-pastes": Total("Copy_Paste_Flows", (), (_TIMES,)),
+    "paste-flows": Total("Copy_Paste_Flows", ("FromApplication", "ToApplication"), (_TIMES,)),
+    "pastes": Total("Copy_Paste_Flows", ("FromApplication", "ToApplication", "ToScreen"), (_TIMES,)),
+    "tasks": Total("Task_Instances", ("TaskId", "Name"), _DURATIONS, "Status = 'complete'"),
+    "incomplete-tasks": Total("Task_Instances", ("TaskId", "Name"), ("count(*) as count",), "Status = 'incomplete'"),
 }
 
 
-def totals(
-    published: Snapshot,
-    pipeline: str,
-    name: str,
-    *,
-    zone: str,
-    min_group: int,
-    by_person: bool = False,
-    first_day: date | None = None,
-    last_day: date | None = None,
-) -> pa.Table:
+def totals(scope: Scope, name: str, *, by_person: bool = False) -> list[Row]:
+    """The largest `MOST_ROWS`."""
     if name not in TOTALS:
         raise SettingsError(f"There are no totals by {name!r}. {suggestion(name, TOTALS)}")
     total = TOTALS[name]
-    tables = {table for _, table in published.names if f"{{{table}}}" in total.rows}
-    published.find(pipeline, "Tasks")
-    rows = total.rows.format(zone=duck.text(zone), **{table: published.scan((pipeline, table)) for table in tables})
-    by = f"UserId, {total.by}" if by_person else total.by
-    with published.reading() as db:
-        return db.sql(f"""
-            select {by}, {total.figures}, count(distinct UserId) as people from {rows}
-            where Day between '{first_day or date.min}' and '{last_day or date.max}'
-            group by {by} having people >= {min_group}
-            order by {by.count(",") + 2} desc, {by} limit {_MOST_ROWS}""").to_arrow_table()
+    by = ("UserId", *total.by) if by_person else total.by
+    order = ", ".join([f"{len(by) + 1} desc", *by])
+    return scope.fetch(f"{_query(scope, total, by)} order by {order} limit {MOST_ROWS}")
+
+
+def time_by_period(scope: Scope) -> tuple[str, list[Row]]:
+    """By day, or by the shortest longer unit that fits a chart. A period with nothing to show has only its days."""
+    days = TOTALS["days"]
+    (span,) = scope.fetch(f"select max(Day) - min(Day) as days from ({_query(scope, days, days.by)})")
+    unit = next((unit for unit, length in _DAYS_IN.items() if (span["days"] or 0) < length * _MOST_PERIODS), "year")
+    return unit, scope.fetch(f"""
+        with shown as ({_query(scope, days, (f"date_trunc('{unit}', Day)::date as first_day",))}),
+        periods as (
+            select unnest(generate_series(min(first_day), max(first_day), interval 1 {unit}))::date as first_day
+            from shown
+        )
+        select *, (first_day + interval 1 {unit})::date - 1 as last_day
+        from periods left join shown using (first_day) order by first_day""")
+
+
+def people(scope: Scope) -> list[Row]:
+    """One row for each of the `MOST_ROWS` most active. So it is empty unless `min_group` is 1."""
+
+    def own(name: str) -> str:
+        return f"({_query(scope, TOTALS[name], ('UserId',))})"
+
+    return scope.fetch(f"""
+        select worked.*, coalesce(switches.count, 0) as switches, coalesce(pastes.count, 0) as pastes,
+            coalesce(tasks.count, 0) as tasks
+        from {own("time")} worked left join {own("all-switches")} switches using (UserId)
+        left join {own("all-pastes")} pastes using (UserId) left join {own("tasks")} tasks using (UserId)
+        order by worked.active_seconds desc, UserId limit {MOST_ROWS}""")
+
+
+def _query(scope: Scope, total: Total, by: tuple[str, ...]) -> str:
+    figures = (figure.format(min_group=scope.min_group) for figure in total.figures)
+    return scope.grouped(f"{scope.rows(total.table)} where {total.where}", *by, *figures)

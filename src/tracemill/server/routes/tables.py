@@ -2,7 +2,7 @@
 
 import io
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from functools import partial
 from typing import Annotated, Any, Literal
@@ -12,7 +12,7 @@ from fastapi import APIRouter, HTTPException, Query, Response
 from pydantic import Field
 
 from tracemill import duck
-from tracemill.pipelines.taskmining.totals import totals
+from tracemill.pipelines.taskmining.totals import Scope, totals
 from tracemill.project.exporting import export
 from tracemill.server.access import IN_TURN, Admin, Person, Visit
 from tracemill.server.bodies import Body
@@ -86,24 +86,8 @@ def desktop_totals(
 ) -> list[dict[str, Any]]:
     """Desktop work by applications, screens, days, switches, pastes or tasks. A viewer gets only the totals over at
     least `privacy.min_group` people."""
-    visit.pipeline(name, "taskmining")
-    settings = visit.project.settings
-    privacy = settings.task_mining(name).privacy
-    if by_person and not privacy.per_person:
-        raise HTTPException(403, f"{name} is not broken down by person: `privacy.per_person` is off.")
-    if by_person or visit.is_admin:
-        visit.reach([name], "totals by person" if by_person else "totals of any group size", by[:100])
-    found = totals(
-        visit.published,
-        name,
-        by,
-        zone=settings.timezone,
-        min_group=1 if visit.is_admin else privacy.min_group,
-        by_person=by_person,
-        first_day=first_day,
-        last_day=last_day,
-    )
-    return list(found.to_pylist())
+    scope = desktop_scope(visit, name, by[:100], by_person=by_person)
+    return totals(replace(scope, first_day=first_day, last_day=last_day), by, by_person=by_person)
 
 
 @router.post("/pipelines/{name}/preview")
@@ -126,6 +110,19 @@ def backtest(visit: Person, name: str, runs: Annotated[int, Query(ge=1, le=1000)
 def privacy(visit: Admin) -> dict[str, dict[str, str]]:
     """What is kept about people, for how long, and who sees it."""
     return visit.project.privacy()
+
+
+def desktop_scope(visit: Visit, name: str, detail: str, *, by_person: bool) -> Scope:
+    """All that this caller may total. An admin's access is recorded, with `detail`."""
+    visit.pipeline(name, "taskmining")
+    settings = visit.project.settings
+    privacy = settings.task_mining(name).privacy
+    if by_person and not privacy.per_person:
+        raise HTTPException(403, f"{name} is not broken down by person: `privacy.per_person` is off.")
+    if by_person or visit.is_admin:
+        visit.reach([name], "totals by person" if by_person else "totals of any group size", detail)
+    min_group = 1 if visit.is_admin else privacy.min_group
+    return Scope(published=visit.published, pipeline=name, zone=settings.timezone, min_group=min_group)
 
 
 def answer(visit: Visit, query: str, rows: int) -> pa.Table:

@@ -1,0 +1,113 @@
+"""Rules as the editor's form holds them. A draft may be unfinished: `written` then says what it lacks."""
+
+import re
+from collections.abc import Iterable
+from datetime import timedelta
+from typing import Annotated, Literal
+
+from pydantic import Field, StringConstraints
+
+from tracemill.errors import SettingsError
+from tracemill.pipelines.taskmining.rules import Label, Task
+from tracemill.pipelines.taskmining.trial import Rule
+from tracemill.server.bodies import Body
+from tracemill.web.desktop.condition_form import Group, Row, Written, as_group
+
+Section = Literal["labels", "tasks", "business_events"]
+Name = Annotated[str, StringConstraints(strip_whitespace=True)]
+
+
+def _blank(column: str, operator: str = "equals") -> Group:
+    return Group(parts=[Row(column=column, operator=operator, values=[""])])
+
+
+class LabelDraft(Body):
+    section: Literal["labels"] = "labels"
+    application: Name = ""
+    screen: Name = ""
+    document: Name = ""
+    when: Group = _blank("ActiveWindow", "contains")
+
+    @property
+    def name(self) -> str:
+        return self.screen or self.application or self.document
+
+    def written(self) -> Written:
+        return _given(
+            application=self.application, screen=self.screen, document=self.document, when=self.when.written()
+        )
+
+
+class TaskDraft(Body):
+    section: Literal["tasks"] = "tasks"
+    name: Name = ""
+    description: Name = ""
+    start: Group = _blank("Screen")
+    end: Group = _blank("Screen")
+    restart: bool = False
+    max_gap: Name = ""
+
+    def written(self) -> Written:
+        conditions = {"start": self.start.written(), "end": self.end.written()}
+        return _given(description=self.description, **conditions, restart=self.restart, max_gap=self.max_gap)
+
+
+class AttributeDraft(Body):
+    name: Name = ""
+    column: str = "ActiveWindow"
+    pattern: str = ""
+
+
+class EventDraft(Body):
+    section: Literal["business_events"] = "business_events"
+    name: Name = ""
+    when: Group = _blank("Screen")
+    attributes: list[AttributeDraft] = Field([], max_length=200)
+
+    def written(self) -> Written:
+        attributes = {one.name: {"from": one.column, **_given(pattern=one.pattern)} for one in self.attributes}
+        if "" in attributes or len(attributes) < len(self.attributes):
+            raise SettingsError("Give each attribute a name of its own.")
+        return _given(when=self.when.written(), attributes=attributes)
+
+
+Draft = Annotated[LabelDraft | TaskDraft | EventDraft, Field(discriminator="section")]
+
+
+def draft_of(name: str, rule: Rule) -> Draft:
+    if isinstance(rule, Label):
+        names = {key: rule.value(key) or "" for key in ("application", "screen", "document")}
+        return LabelDraft.model_validate(names | {"when": as_group(rule.when.written)})
+    if isinstance(rule, Task):
+        return TaskDraft(
+            name=name,
+            description=rule.description or "",
+            start=as_group(rule.start.written),
+            end=as_group(rule.end.written),
+            restart=rule.restart,
+            max_gap="" if rule.max_gap is None else _spelled(rule.max_gap),
+        )
+    attributes = [AttributeDraft(name=n, column=a.column, pattern=a.pattern or "") for n, a in rule.attributes.items()]
+    return EventDraft(name=name, when=as_group(rule.when.written), attributes=attributes)
+
+
+def label_for(application: str | None, title: str | None) -> LabelDraft:
+    """A start for naming a window. Numbers in a title vary, so it looks for the longest stretch without any."""
+    steady = max(_stripped(re.split(r"\d+", title or "")), key=len)
+    tests = (("Application", "equals", application), ("ActiveWindow", "contains", steady))
+    rows: list[Row | Group] = [Row(column=c, operator=test, values=[value]) for c, test, value in tests if value]
+    return LabelDraft(when=Group(parts=rows)) if rows else LabelDraft()
+
+
+def _stripped(stretches: Iterable[str]) -> list[str]:
+    return [stretch.strip(" -:,.|") for stretch in stretches]
+
+
+def _given(**settings: object) -> Written:
+    return {key: value for key, value in settings.items() if value}
+
+
+def _spelled(gap: timedelta) -> str:
+    seconds = gap.total_seconds()
+    unit, size = next(((u, size) for u, size in (("d", 86400), ("h", 3600), ("m", 60)) if not seconds % size), ("s", 1))
+    return f"{seconds / size:f}".rstrip("0").removesuffix(".") + unit

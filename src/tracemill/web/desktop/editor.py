@@ -1,0 +1,103 @@
+"""The rules, a form for one of them, and their preview."""
+
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+
+from tracemill.errors import SettingsError
+from tracemill.pipelines.taskmining.rules import Rules
+from tracemill.pipelines.taskmining.trial import Rule, Trial, try_out
+from tracemill.server.access import IN_TURN, Admin, Visit
+from tracemill.server.bodies import Body
+from tracemill.web.desktop.condition_form import OPERATORS, USUAL_COLUMNS, rarer_columns
+from tracemill.web.desktop.drafts import Draft, EventDraft, LabelDraft, Section, TaskDraft, label_for
+from tracemill.web.desktop.frame import desktop_page
+from tracemill.web.desktop.rulebook import KINDS, Rulebook
+from tracemill.web.desktop.views import Text
+
+router = APIRouter(prefix="/desktop/{name}/rules")
+
+_WORDS = {"kinds": KINDS, "operators": OPERATORS, "usual_columns": USUAL_COLUMNS}
+
+
+class Edit(Body):
+    revision: str
+
+
+class Move(Edit):
+    to: int
+
+
+class Submission(Edit):
+    number: int | None = None
+    rule: Draft
+
+
+@router.get("", dependencies=[IN_TURN])
+def rules(request: Request, visit: Admin, name: str) -> Response:
+    book = Rulebook(visit, name)
+    content = {"revision": book.revision, "drafts": book.drafts(), "trial": _trial(visit, name, book.rules)}
+    return desktop_page(request, visit, name, "rules", **content, **_WORDS)
+
+
+@router.get("/{section}/new", dependencies=[IN_TURN])
+def new_rule(
+    request: Request, visit: Admin, name: str, section: Section, application: Text = None, title: Text = None
+) -> Response:
+    blanks: list[Draft] = [label_for(application, title), TaskDraft(), EventDraft()]
+    draft = next(draft for draft in blanks if draft.section == section)
+    return _form(request, visit, name, Rulebook(visit, name), draft, None)
+
+
+@router.get("/{section}/{number}", dependencies=[IN_TURN])
+def one_rule(request: Request, visit: Admin, name: str, section: Section, number: int) -> Response:
+    book = Rulebook(visit, name)
+    return _form(request, visit, name, book, book.draft(section, number), number)
+
+
+@router.post("/preview", dependencies=[IN_TURN])
+def preview(request: Request, visit: Admin, name: str, given: Submission) -> Response:
+    """The part of the form's page that follows what is typed."""
+    content = _preview(visit, name, Rulebook(visit, name, given.revision), given.rule, given.number)
+    return desktop_page(request, visit, name, "preview", **content)
+
+
+@router.post("", status_code=204)
+def save(visit: Admin, name: str, given: Submission) -> None:
+    Rulebook(visit, name, given.revision).save(given.rule, given.number)
+
+
+@router.patch("/{section}/{number}", status_code=204)
+def move(visit: Admin, name: str, section: Section, number: int, given: Move) -> None:
+    Rulebook(visit, name, given.revision).move(section, number, given.to)
+
+
+@router.delete("/{section}/{number}", status_code=204)
+def remove(visit: Admin, name: str, section: Section, number: int, given: Edit) -> None:
+    Rulebook(visit, name, given.revision).remove(section, number)
+
+
+def _form(request: Request, visit: Visit, name: str, book: Rulebook, draft: Draft, number: int | None) -> Response:
+    content = {"revision": book.revision, "rarer_columns": rarer_columns(keep_text=book.rules.privacy.keep_text)}
+    return desktop_page(request, visit, name, "rule", **content, **_preview(visit, name, book, draft, number))
+
+
+def _preview(visit: Visit, name: str, book: Rulebook, draft: Draft, number: int | None) -> dict[str, Any]:
+    """A draft needs no name to be tried. With any other fault it is left out, and the saved rules are tried."""
+    stand_in = {"screen" if isinstance(draft, LabelDraft) else "name": f"(this {KINDS[draft.section]})"}
+    named = draft if draft.name else draft.model_copy(update=stand_in)
+    rules: Rules = book.rules
+    rule = problem = None
+    try:
+        rules, rule = book.with_draft(named, number)
+    except SettingsError as error:
+        problem = str(error)
+    trial = _trial(visit, name, rules, rule, named.name)
+    return {"draft": draft, "number": number, "tried": named.name, "problem": problem, "trial": trial, **_WORDS}
+
+
+def _trial(visit: Visit, name: str, rules: Rules, rule: Rule | None = None, rule_name: str = "") -> Trial | None:
+    if name not in visit.published.publications:
+        return None
+    visit.reach([name], "preview")
+    return try_out(name, rules, visit.project.settings.timezone, visit.published, rule, rule_name)

@@ -1,0 +1,166 @@
+"""The figures. Each comes through a `Scope`, which leaves out the groups that the caller may not see."""
+
+from dataclasses import replace
+from datetime import date, timedelta
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
+from markupsafe import Markup
+from pydantic import BeforeValidator
+
+from tracemill import duck
+from tracemill.pipelines.taskmining.recorded import Lack, lack_for, lack_for_pastes
+from tracemill.pipelines.taskmining.tables import LABELED
+from tracemill.pipelines.taskmining.task_totals import defined_tasks, durations, expose_steps
+from tracemill.pipelines.taskmining.totals import Row, Scope, people, time_by_period, totals
+from tracemill.server.access import IN_TURN, Admin, Person, Visit
+from tracemill.server.routes.tables import desktop_scope
+from tracemill.server.routes.uploads import desktops
+from tracemill.store.catalog import now
+from tracemill.store.desktops import Desktops
+from tracemill.targets.drawing import Measure, draw_map
+from tracemill.targets.process_map import choose_map
+from tracemill.web.desktop.charts import flow_chart, switch_grid
+from tracemill.web.desktop.frame import desktop_page
+
+router = APIRouter(prefix="/desktop/{name}", dependencies=[IN_TURN])
+
+# A form sends its empty fields too.
+Day = Annotated[date | None, BeforeValidator(lambda given: given or None)]
+Text = Annotated[str | None, Query(max_length=20_000, pattern=r"^[^\x00]*$")]
+
+
+def _asked(
+    request: Request, visit: Person, name: str, first_day: Day = None, last_day: Day = None, person: Text = None
+) -> Scope:
+    if first_day and last_day and first_day > last_day:
+        raise HTTPException(400, f"The period ends on {last_day}, before it begins on {first_day}. Swap the two days.")
+    view = request.scope["route"].name
+    scope = desktop_scope(visit, name, view, by_person=bool(person) or view == by_person.__name__)
+    return replace(scope, first_day=first_day, last_day=last_day, person=person or None)
+
+
+Asked = Annotated[Scope, Depends(_asked)]
+
+
+@router.get("")
+def time(request: Request, visit: Person, name: str, scope: Asked, application: Text = None) -> Response:
+    if name not in visit.published.publications:
+        return desktop_page(request, visit, name, "frame")
+    narrowed = replace(scope, application=application or None)
+    unit, periods = time_by_period(narrowed)
+    return desktop_page(
+        request,
+        visit,
+        name,
+        "time",
+        scope=narrowed,
+        whole=_whole(narrowed, "time"),
+        unit=unit,
+        by_period=periods,
+        applications=totals(scope, "applications"),
+        screens=totals(narrowed, "screens"),
+    )
+
+
+@router.get("/switches")
+def switches(request: Request, visit: Person, name: str, scope: Asked) -> Response:
+    if name not in visit.published.publications:
+        return desktop_page(request, visit, name, "frame")
+    pairs = totals(scope, "switches")
+    wholes = {"whole": _whole(scope, "all-switches"), "time": _whole(scope, "time")}
+    return desktop_page(request, visit, name, "switches", scope=scope, pairs=pairs, grid=switch_grid(pairs), **wholes)
+
+
+@router.get("/pastes")
+def pastes(request: Request, visit: Person, name: str, scope: Asked) -> Response:
+    if name not in visit.published.publications:
+        return desktop_page(request, visit, name, "frame")
+    flows, lack = totals(scope, "paste-flows"), None
+    if not flows:
+        with scope.published.reading() as db:
+            lack = lack_for_pastes(db, scope.scan(LABELED))
+    return desktop_page(
+        request,
+        visit,
+        name,
+        "pastes",
+        scope=scope,
+        whole=_whole(scope, "all-pastes"),
+        flows=flows,
+        chart=flow_chart(flows),
+        targets=totals(scope, "pastes"),
+        lack=lack,
+    )
+
+
+@router.get("/tasks")
+def tasks(request: Request, visit: Person, name: str, scope: Asked) -> Response:
+    if name not in visit.published.publications:
+        return desktop_page(request, visit, name, "frame")
+    found = _tasks(scope)
+    lacks = {task["Name"]: _lack(visit, scope, task["Name"]) for task in found if not task["complete"]}
+    return desktop_page(request, visit, name, "tasks", scope=scope, tasks=found, lacks=lacks)
+
+
+@router.get("/tasks/{task_id}")
+def task(request: Request, visit: Person, name: str, scope: Asked, task_id: int, by: Measure = "frequency") -> Response:
+    if name not in visit.published.publications:
+        return desktop_page(request, visit, name, "frame")
+    found = next((task for task in _tasks(scope) if task["TaskId"] == task_id), None)
+    if found is None:
+        raise HTTPException(404, f"{name} has no task with the id {task_id}. It may have been renamed or removed.")
+    if not found["complete"]:
+        lack = _lack(visit, scope, found["Name"])
+        return desktop_page(request, visit, name, "task", scope=scope, task=found, lack=lack)
+    with scope.published.reading() as db:
+        expose_steps(db, scope, task_id, "task")
+        process = replace(choose_map(db, "task"), name=found["Name"])
+        steps = duck.rows(db, "from task.activities order by seconds desc, activity limit 30")
+    return desktop_page(
+        request,
+        visit,
+        name,
+        "task",
+        scope=scope,
+        task=found,
+        by=by,
+        bins=durations(scope, task_id, found["complete"]["p90_seconds"]),
+        steps=steps,
+        process=process,
+        drawing=Markup(draw_map(process, by, caption=False)) if steps else None,
+    )
+
+
+@router.get("/people")
+def by_person(request: Request, visit: Admin, name: str, scope: Asked) -> Response:
+    if name not in visit.published.publications:
+        return desktop_page(request, visit, name, "frame")
+    return desktop_page(request, visit, name, "people", scope=scope, people=people(replace(scope, person=None)))
+
+
+@router.get("/desktops")
+def last_contacts(request: Request, visit: Admin, name: str, machine: Text = None) -> Response:
+    found = desktops(visit, name, machine and machine.strip())
+    known, day_ago = Desktops(visit.project.store.catalog, name), now() - timedelta(days=1)
+    counts = {"known": known.count(), "heard": known.count(day_ago)}
+    return desktop_page(request, visit, name, "desktops", desktops=found, machine=machine, day_ago=day_ago, **counts)
+
+
+def _whole(scope: Scope, total: str) -> Row | None:
+    return next(iter(totals(scope, total)), None)
+
+
+def _tasks(scope: Scope) -> list[Row]:
+    complete, incomplete = ({row["TaskId"]: row for row in totals(scope, of)} for of in ("tasks", "incomplete-tasks"))
+    return [
+        task | {"complete": complete.get(task["TaskId"]), "incomplete": incomplete.get(task["TaskId"])}
+        for task in defined_tasks(scope)
+    ]
+
+
+def _lack(visit: Visit, scope: Scope, task: str) -> Lack | None:
+    if (rule := visit.project.settings.task_mining(scope.pipeline).tasks.get(task)) is None:
+        return None
+    with scope.published.reading() as db:
+        return lack_for(db, scope.scan(LABELED), (rule.start, rule.end))
