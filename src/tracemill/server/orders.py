@@ -71,10 +71,6 @@ class Orders(Observer):
 
         return list(map(redact, table_problems(Extract.model_validate(pipeline), table, self._project.around)))
 
-
-def _plain_layout(layout: TableLayout) -> dict[str, Any]:
-    return {**vars(layout), "columns": [{**vars(column), "type": duck_name(column.type)} for column in layout.columns]}
-
     def propose(self, file: str) -> dict[str, Any]:
         """What `init --from` would write for a file, with its first rows."""
         from tracemill.project.starter.columns import profile
@@ -95,6 +91,10 @@ def _plain_layout(layout: TableLayout) -> dict[str, Any]:
                 ["" if cell is None else str(cell) for cell in row.values()] for row in table.sample[:12].to_pylist()
             ],
         }
+
+
+def _plain_layout(layout: TableLayout) -> dict[str, Any]:
+    return {**vars(layout), "columns": [{**vars(column), "type": duck_name(column.type)} for column in layout.columns]}
 
 
 def _time(written: str | None) -> datetime | None:
