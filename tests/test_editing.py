@@ -55,6 +55,7 @@ EDITS = {
         "a: ['007', 'true', 'a, b']\n",
     ),
     "several lines": ("a: x\n", put("a", "one\ntwo"), 'a: "one\\ntwo"\n'),
+    "numbers": ("a: 007\nb: 1\n", put("b", [0, 0.5, -1.25]), "a: 007\nb: [0, 0.5, -1.25]\n"),
     "1 is not true": ("a: 1\n", put("a", True), "a: true\n"),
     "a bare key": ("a:  # later\nb:\n", put("a", {"k": ["id"]}), "a: {k: [id]}  # later\nb:\n"),
     "a literal": ("a: |\n  x\n  y\n\n# b\nb: 1\n", put("a", "z"), "a: z\n\n# b\nb: 1\n"),

@@ -94,10 +94,11 @@ def _plain(node: Any, place: str, counter: Iterator[int], depth: int = 0) -> Any
         return {str(key): _plain(value, place, counter, depth + 1) for key, value in node.items()}
     if isinstance(node, list):
         return [_plain(value, place, counter, depth + 1) for value in node]
-    if isinstance(node, int) and (width := getattr(node, "_width", None)):
-        return str(node).zfill(width)  # 007 is a name or a code, whose zeros count.
+    if isinstance(node, int) and (padded := str(node).zfill(getattr(node, "_width", None) or 0)) != str(node):
+        return padded  # 007 is a name or a code, whose zeros count.
     if isinstance(node, float) and (point := getattr(node, "_prec", -1)) >= 0 and getattr(node, "_exp", 0) is None:
-        return f"{node:.{getattr(node, '_width', 0) - point - 1}f}"  # And 1.10 is not 1.1.
+        written = f"{node:.{getattr(node, '_width', 0) - point - 1}f}"
+        return float(node) if written == str(node) else written  # And 1.10 is not 1.1.
     return next((kind(node) for kind in (bool, int, float, str) if isinstance(node, kind)), node)
 
 
