@@ -81,7 +81,7 @@ export async function show(address = location.href) {
 show.address = location.pathname + location.search;
 addEventListener("popstate", () => show.address !== location.pathname + location.search && location.reload());
 
-function fields(form, submitter) {
+export function fields(form, submitter) {
   const body = JSON.parse(form.dataset.body ?? "{}");
   for (const [name, value] of new FormData(form, submitter)) {
     const keys = name.split(".");
