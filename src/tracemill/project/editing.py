@@ -45,9 +45,11 @@ def edit_settings(file: Path, model: type[BaseModel], change: Change, revision: 
     return _revision(after)
 
 
-def previewed(file: Path, change: Change, revision: str | None) -> str:
-    """The text that `edit_settings` would validate and write."""
-    return edited(_text_at(file, revision), change, file.name)
+def previewed(file: Path, model: type[BaseModel], change: Change, revision: str | None) -> Any:
+    """The document that `edit_settings` would write. It refuses what that would refuse."""
+    after = edited(_text_at(file, revision), change, file.name).removeprefix(_BYTE_ORDER_MARK)
+    parse_settings(after, model, file.name)
+    return _document(after, file.name)
 
 
 def edited(text: str, change: Change, place: str) -> str:

@@ -1,0 +1,47 @@
+"""An extract's tables, as the settings and the published run tell of them. The source is not asked."""
+
+from dataclasses import dataclass
+
+from fastapi import HTTPException
+
+from tracemill.errors import suggestion
+from tracemill.pipelines.extract.settings import Extract, TableSettings
+from tracemill.project.settings import ProjectSettings
+from tracemill.server.access import Visit
+from tracemill.store.snapshot import Snapshot
+
+
+@dataclass(frozen=True)
+class ModelTable:
+    name: str
+    settings: TableSettings
+    key: tuple[str, ...]
+    """As written, or else the primary key that the published run found."""
+    rows: int | None
+    readers: list[str]
+
+    @property
+    def cursors(self) -> list[str]:
+        return [" + ".join(cursor) for cursor in self.settings.cursor]
+
+
+def extract_of(visit: Visit, name: str, table: str | None = None) -> Extract:
+    pipeline = visit.pipeline(name, "extract")
+    assert isinstance(pipeline, Extract)
+    if table is not None and table not in pipeline.tables:
+        raise HTTPException(404, f"{name} has no table {table!r}. {suggestion(table, pipeline.tables)}")
+    return pipeline
+
+
+def model_tables(name: str, pipeline: Extract, project: ProjectSettings, published: Snapshot) -> list[ModelTable]:
+    read = {
+        reader: {(schema.lower(), table.lower()) for schema, table in one.inputs()}
+        for reader, one in project.pipelines.items()
+    }
+    tables = []
+    for table, settings in pipeline.tables.items():
+        pin = published.pins.get((name, table))
+        key = tuple(pin.key if pin else ()) if settings.key is None else settings.key
+        readers = [reader for reader, inputs in read.items() if (name.lower(), table.lower()) in inputs]
+        tables.append(ModelTable(table, settings, key, pin.rows if pin else None, readers))
+    return tables

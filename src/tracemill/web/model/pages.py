@@ -1,0 +1,114 @@
+"""The model's pages. What only the source can tell is fetched afterwards, since that may be slow, or fail."""
+
+from typing import Annotated, Any
+
+from fastapi import APIRouter, HTTPException, Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from markupsafe import Markup
+
+from tracemill.errors import TracemillError
+from tracemill.pipelines.extract.settings import Extract
+from tracemill.project.editing import read_document, revision_of
+from tracemill.project.yamltext import one_line
+from tracemill.server.access import Admin, Visit
+from tracemill.web.model.columns import column_rows
+from tracemill.web.model.diagram import draw_model
+from tracemill.web.model.overview import extract_of, model_tables
+from tracemill.web.model.sources import ask, search, source_kind
+from tracemill.web.model.table_form import FORM_KEYS
+from tracemill.web.rendering import page, room_url
+
+router = APIRouter()
+
+Words = Annotated[str, Query(max_length=200)]
+_SHOWN_TABLES = 200
+
+
+@router.get("")
+def model(request: Request, visit: Admin, pipeline: str | None = None) -> Response:
+    settings, room = visit.project.settings, visit.room.name
+    extracts = {name: one for name, one in settings.pipelines.items() if isinstance(one, Extract)}
+    content: dict[str, Any] = {}
+    if (name := pipeline or next(iter(extracts), None)) is not None:
+        tables = model_tables(name, extract_of(visit, name), settings, visit.published)
+        drawing = draw_model(
+            tables,
+            lambda table: room_url(room, "model", "table", pipeline=name, table=table),
+            lambda reader: room_url(room, "process", reader),
+        )
+        content = {"tables": tables, "drawing": Markup(drawing)}
+    kinds = {source: source_kind(visit, source) for source in settings.sources}
+    return page(request, visit, "model/model.html", name=name, extracts=extracts, kinds=kinds, **content)
+
+
+@router.get("/search")
+def search_page(request: Request, visit: Admin, source: str, pipeline: str | None = None, q: Words = "") -> Response:
+    """Without a `pipeline`, the ticked tables start a new one."""
+    _present(visit, source, pipeline)
+    kind, revision = source_kind(visit, source), revision_of(visit.room.file)
+    return page(request, visit, "model/search.html", source=source, name=pipeline, q=q, kind=kind, revision=revision)
+
+
+@router.get("/search/found")
+async def found(request: Request, visit: Admin, source: str, pipeline: str | None = None, q: Words = "") -> Response:
+    present, problem, tables = _present(visit, source, pipeline), None, []
+    try:
+        tables = await search(visit, source, q)
+    except TracemillError as error:
+        problem = str(error)
+    shown = {"tables": tables[:_SHOWN_TABLES], "total": len(tables), "present": present, "problem": problem}
+    return page(request, visit, "model/found.html", name=pipeline, q=q, **shown)
+
+
+@router.get("/table")
+def table_page(request: Request, visit: Admin, pipeline: str, table: str) -> Response:
+    extract = extract_of(visit, pipeline, table)
+    tables = model_tables(pipeline, extract, visit.project.settings, visit.published)
+    shown = next(one for one in tables if one.name == table)
+    revision = revision_of(visit.room.file)
+    return page(request, visit, "model/table.html", name=pipeline, extract=extract, table=shown, revision=revision)
+
+
+@router.get("/table/form")
+async def table_form(request: Request, visit: Admin, pipeline: str, table: str) -> Response:
+    """Made of the file as it is at the form's revision."""
+    extract_of(visit, pipeline, table)
+    if visit.room.problem:
+        raise HTTPException(409, "Correct tracemill.yaml first.")
+    document, revision = await run_in_threadpool(read_document, visit.room.file)
+    if table not in (written := document.get("pipelines", {}).get(pipeline, {})).get("tables", ()):
+        raise HTTPException(409, "Someone else has just changed tracemill.yaml. Reload.")
+    extract, layout, problem = Extract.model_validate(written), None, None
+    try:
+        layout = await ask(visit, extract.source, "describe_extracted", pipeline=written, table=table)
+    except TracemillError as error:
+        problem = str(error)
+    own = written["tables"][table] or {}
+    pin = visit.published.pins.get((pipeline, table))
+    loaded = visit.published.version((pipeline, table)).schema.names if pin and not layout else []
+    return page(
+        request,
+        visit,
+        "model/form.html",
+        name=pipeline,
+        table=table,
+        extract=extract,
+        settings=extract.tables[table],
+        written=own,
+        other_keys={key: one_line(value) for key, value in own.items() if key not in FORM_KEYS},
+        kind=source_kind(visit, extract.source),
+        layout=layout,
+        problem=problem,
+        rows=column_rows(extract, table, layout, loaded),
+        revision=revision,
+    )
+
+
+def _present(visit: Visit, source: str, pipeline: str | None) -> dict[str, str]:
+    """The source's tables that the pipeline loads already, in lower case, each with its name there."""
+    source_kind(visit, source)
+    if pipeline is None:
+        return {}
+    if (extract := extract_of(visit, pipeline)).source != source:
+        raise HTTPException(400, f"{pipeline} reads the source {extract.source}, not {source}.")
+    return {(table.origin or name).lower(): name for name, table in extract.tables.items()}

@@ -1,0 +1,101 @@
+"""Writes what the model's forms send into tracemill.yaml."""
+
+from typing import Any
+
+from fastapi import APIRouter, HTTPException
+from fastapi.concurrency import run_in_threadpool
+from pydantic import Field
+
+from tracemill.errors import SettingsError
+from tracemill.project.editing import previewed
+from tracemill.project.settings import ProjectSettings
+from tracemill.server.access import Admin
+from tracemill.server.bodies import Body
+from tracemill.web.model.overview import extract_of
+from tracemill.web.model.sources import ask, source_kind
+from tracemill.web.model.table_form import TableForm, keep_inside_folder, new_tables
+
+router = APIRouter()
+
+_MOST_TABLES = 500
+
+
+class Edit(Body):
+    revision: str
+    pipeline: str
+
+
+class Addition(Edit):
+    tables: list[str] = Field(min_length=1, max_length=_MOST_TABLES)
+    """As the source names them."""
+
+
+class NewPipeline(Addition):
+    source: str
+
+
+class TableEdit(Edit):
+    table: str
+
+
+class TableChange(TableEdit):
+    changes: TableForm
+    try_first: bool = True
+
+
+@router.post("/pipelines", status_code=204)
+def start_pipeline(visit: Admin, new: NewPipeline) -> None:
+    tables = new_tables(new.tables, (), are_files=source_kind(visit, new.source) in ("files", None))
+    if new.pipeline.lower() in map(str.lower, visit.published.publications.keys() - visit.project.settings.pipelines):
+        raise SettingsError(f"The tables of an earlier pipeline {new.pipeline!r} are still kept. Choose another name.")
+
+    def change(document: Any) -> None:
+        if new.pipeline in (pipelines := document.get("pipelines") or {}):
+            raise SettingsError(f"There is a pipeline {new.pipeline!r} already. Choose another name.")
+        document["pipelines"] = pipelines | {new.pipeline: {"type": "extract", "source": new.source, "tables": tables}}
+
+    visit.room.edit(change, new.revision, visit.account.name)
+
+
+@router.post("/tables", status_code=204)
+def add_tables(visit: Admin, addition: Addition) -> None:
+    are_files = source_kind(visit, extract_of(visit, addition.pipeline).source) in ("files", None)
+
+    def change(document: Any) -> None:
+        tables = document["pipelines"][addition.pipeline]["tables"]
+        tables |= new_tables(addition.tables, tables, are_files=are_files)
+
+    visit.room.edit(change, addition.revision, visit.account.name)
+
+
+@router.patch("/table", status_code=204)
+async def change_table(visit: Admin, edit: TableChange) -> None:
+    source = extract_of(visit, edit.pipeline, edit.table).source
+    if edit.changes.origin and source_kind(visit, source) in ("files", None):
+        keep_inside_folder(edit.changes.origin)
+
+    def change(document: Any) -> None:
+        tables = document["pipelines"][edit.pipeline]["tables"]
+        if edit.changes.model_fields_set:
+            tables[edit.table] = edit.changes.applied_to(tables[edit.table])
+
+    if edit.try_first:
+        document = await run_in_threadpool(previewed, visit.room.file, ProjectSettings, change, edit.revision)
+        wanted = document["pipelines"][edit.pipeline]
+        if problems := await ask(visit, source, "try_extracted", pipeline=wanted, table=edit.table):
+            raise HTTPException(422, "\n".join(problems))
+    await run_in_threadpool(visit.room.edit, change, edit.revision, visit.account.name)
+
+
+@router.delete("/table", status_code=204)
+def remove_table(visit: Admin, edit: TableEdit) -> None:
+    tables = extract_of(visit, edit.pipeline, edit.table).tables
+    if children := [name for name, table in tables.items() if table.parent and table.parent.table == edit.table]:
+        raise SettingsError(f"{edit.table} is the parent of {', '.join(children)}. Change or remove that first.")
+    if len(tables) == 1:
+        raise SettingsError(f"{edit.table} is the only table of {edit.pipeline}. Add another one first.")
+    visit.room.edit(
+        lambda document: document["pipelines"][edit.pipeline]["tables"].pop(edit.table),
+        edit.revision,
+        visit.account.name,
+    )
