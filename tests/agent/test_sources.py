@@ -64,6 +64,11 @@ def test_files_are_followed_and_their_warnings_and_errors_arrive(site):
     site.agent.write("exports/log-2.csv", "step,cost\nPay,dear\n")
     with pytest.raises(DataError, match=r"At the agent plant-1: log-2\.csv, line 2, column 'cost'"):
         site.project.run()
+    site.extract("log: {from: log-2.csv, types: {cost: integer}, pseudonymize: cost}", source="drop")
+    site.chaos.seen.clear()
+    with pytest.raises(DataError, match="see the agent's log"):
+        site.project.run(full=True)
+    assert "dear" not in crossed(site) and "'dear' cannot be read as integer" in site.agent.log.read_text()
 
 
 def test_a_workload_is_the_same_as_directly(site, scratch):

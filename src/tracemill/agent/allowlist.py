@@ -1,15 +1,15 @@
 """A source that gives only what the agent's owner has listed, whatever the server asks for."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from typing import NoReturn, assert_never
 
 import pyarrow as pa
 
+from tracemill.agent.discretion import quoting_no_cell
 from tracemill.agent.settings import Allowance
-from tracemill.errors import DataError, SourceError, without_suggestion
+from tracemill.errors import SourceError, without_suggestion
 from tracemill.sources.conditions import AllOf, AnyOf, Compare, Condition, HasParent, IsNull, NotNull, Verbatim
 from tracemill.sources.protocol import (
     FILE_COLUMN,
@@ -161,7 +161,7 @@ class _ListedFiles(_Listed):
         return [file for file in self.source.files(pattern) if self._entries(file.name)]
 
     def describe(self, table: str) -> TableLayout:
-        with _quoting_no_cell(self._grant(table)):
+        with quoting_no_cell(table, self._grant(table).limits_columns):
             return super().describe(table)
 
     def read(self, selection: Selection, sink: Sink) -> None:
@@ -174,23 +174,13 @@ class _ListedFiles(_Listed):
             for column in file_format.types:
                 grant.check_readable(column, "a type for")
             selection, sink = replace(selection, columns=None), _Narrowing(sink, grant, selection)
-        with _quoting_no_cell(grant):
+        with quoting_no_cell(grant.table, grant.limits_columns):
             self.source.read(selection, sink)
 
     def _own_name(self, table: str) -> str:
         if table not in (file.name for file in self.source.files(table)):
             raise SourceError(f"There is no file {table!r}.")
         return table
-
-
-@contextmanager
-def _quoting_no_cell(grant: _Grant) -> Iterator[None]:
-    try:
-        yield
-    except DataError as error:
-        if not grant.limits_columns:
-            raise
-        raise DataError(f"{grant.table} cannot be read. The reason may quote it, so see the agent's log.") from error
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,9 @@ from functools import partial
 from http import HTTPStatus
 from queue import SimpleQueue
 
+from tracemill.agent.discretion import for_the_server
 from tracemill.agent.link import Call, Link
-from tracemill.agent.reader import Reader, for_the_server
+from tracemill.agent.reader import Reader
 from tracemill.agent.spool import Outbox, Spool
 from tracemill.errors import CredentialsError, RunCancelledError, ServerError, SourceError, SourceUnavailableError
 from tracemill.store.exchange import Message

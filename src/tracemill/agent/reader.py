@@ -6,11 +6,12 @@ from functools import cached_property
 from pathlib import Path
 
 from tracemill.agent.allowlist import with_allowlist
+from tracemill.agent.discretion import for_the_server, quoting_no_cell
 from tracemill.agent.settings import AgentSettings
 from tracemill.agent.spool import Outbox
-from tracemill.errors import RunCancelledError, SettingsError, TracemillError, as_plain, suggestion
+from tracemill.errors import RunCancelledError, SettingsError, TracemillError, suggestion
 from tracemill.secrets import redact
-from tracemill.sources.protocol import Source
+from tracemill.sources.protocol import FileSource, Source
 from tracemill.sources.pseudonyms import with_pseudonyms
 from tracemill.sources.remote import wire
 from tracemill.store.exchange import Message
@@ -18,11 +19,6 @@ from tracemill.store.key import KEY_FILE, key_fingerprint, read_key
 
 log = logging.getLogger(__name__)
 _making_the_key = threading.Lock()
-
-
-def for_the_server(error: Exception) -> Message:
-    plain = as_plain(error)
-    return plain | {"message": redact(plain["message"])}
 
 
 class Reader:
@@ -61,7 +57,8 @@ class Reader:
         self._source = self._source or self._open()
         if isinstance(argument, str):
             return {"result": wire.encode(getattr(self._source, method)(argument))}
-        self._source.read(argument, outbox)
+        with quoting_no_cell(argument.table, bool(argument.private) and isinstance(self._source, FileSource)):
+            self._source.read(argument, outbox)
         log.info("%s: read %r in %d blocks.", self._name, argument.table, outbox.blocks)
         return {"blocks": outbox.blocks, "key_fingerprint": key_fingerprint(self._key) if argument.private else None}
 
