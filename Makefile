@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint benchmarks
+.PHONY: demo test lint benchmarks screenshots
 
 demo: .venv/installed
 	$(BIN)/tracemill demo
@@ -17,6 +17,9 @@ lint: .venv/installed-dev
 
 benchmarks: .venv/installed-dev
 	$(BIN)/python -m benchmarks $(NAMES)
+
+screenshots: .venv/installed-dev
+	$(BIN)/python -m docs.screenshots
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

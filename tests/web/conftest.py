@@ -15,7 +15,7 @@ from tracemill.server.access import cookie_name
 
 HOSTILE = '<script>"&\\N'
 
-expect.set_options(timeout=60_000)
+expect.set_options(timeout=40_000)
 
 
 @pytest.fixture(scope="package")
@@ -43,7 +43,7 @@ def visit(browser):
             if role:
                 context.add_cookies([{"name": cookie_name(room), "value": server.token(role), "url": server.url}])
             page = context.new_page()
-            page.set_default_timeout(60_000)
+            page.set_default_timeout(40_000)
             page.on("console", lambda message: message.type == "error" and errors.append(message.text))
             page.on("pageerror", lambda error: errors.append(str(error)))
             page.on("dialog", lambda dialog: dialog.accept() if dialog.type != "alert" else errors.append("alert()"))

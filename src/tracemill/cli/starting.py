@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from tracemill.cli.opening import opened
+from tracemill.cli.serving import DEFAULT_PORT, Port, serve
 
 commands = typer.Typer()
 
@@ -16,8 +17,9 @@ _DESCRIBED_TABLES = 20
 def demo(
     folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = Path("tracemill-demo"),
     no_serve: Annotated[bool, typer.Option("--no-serve", help="Stop after the summary.")] = False,
+    port: Port = DEFAULT_PORT,
 ) -> None:
-    """Make a project on generated data, run it and print a summary."""
+    """Make a project on generated data, run it, print a summary and serve its pages."""
     from tracemill.cli.progress import reporting
     from tracemill.cli.tour import print_tour
     from tracemill.demo import write_demo
@@ -29,6 +31,9 @@ def demo(
         with reporting() as reporter:
             project.run(observer=reporter)
         print_tour(project, folder)
+    if not no_serve:
+        print("\nCtrl-C stops the server.")
+        serve([folder], port=port)
 
 
 @commands.command()

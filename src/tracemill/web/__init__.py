@@ -8,11 +8,12 @@ from fastapi.staticfiles import StaticFiles
 from tracemill.server.app import REFUSED
 from tracemill.web import desktop, entrance, explorer, first_file, home, model, runs, tables, workload
 
+pages = APIRouter(prefix="/rooms/{room}")
+for module in (home, first_file, explorer, workload, desktop, runs, model, tables):
+    pages.include_router(module.router)
+
 
 def add_pages(app: FastAPI) -> None:
-    pages = APIRouter(prefix="/rooms/{room}")
-    for module in (home, first_file, explorer, workload, desktop, runs, model, tables):
-        pages.include_router(module.router)
     app.include_router(pages, include_in_schema=False)
     app.include_router(entrance.router, include_in_schema=False)
     app.mount("/static", StaticFiles(directory=Path(__file__).parent / "static"))

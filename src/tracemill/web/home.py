@@ -25,7 +25,13 @@ def home(request: Request, visit: Person) -> Response:
         deadlines=[alert for alert in alerts if alert.kind.startswith("deadline")],
         headlines={name: headline for name, headline in found.items() if headline},
         sections=SECTIONS,
+        joined=[name for name in found if found[name] and _joins_all_kinds(visit, name)],
     )
+
+
+def _joins_all_kinds(visit: Visit, name: str) -> bool:
+    settings = visit.project.settings
+    return {settings.pipelines[read].type for read in settings.upstream(name)} >= {"extract", "taskmining", "workload"}
 
 
 def _headline(visit: Visit, db: duck.Connection, name: str) -> tuple[str, str] | None:

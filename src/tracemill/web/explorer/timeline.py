@@ -98,6 +98,14 @@ def timeline(visit: Visit, log: Excerpt, case_id: str) -> tuple[Row, list[Step]]
     return {**found[0], "attributes": _filled(found[0]["attributes"])}, steps
 
 
+def richest_recent_case(log: Excerpt) -> str:
+    """Of those that ended last, the shortest one with events from the most pipelines."""
+    query = """
+        select case_id from _events semi join (from _cases order by ended_at desc, case_id limit 200) using (case_id)
+        group by case_id order by count(distinct split_part(origin, '.', 1)) desc, count(*), case_id limit 1"""
+    return next((row["case_id"] for row in log.rows(query, "cases", "events")), "")
+
+
 def _as_map(columns: Sequence[str]) -> str:
     names, values = (", ".join(map(spell, columns)) for spell in (duck.text, lambda n: f"{duck.name(n)}::varchar"))
     return f"map([{names}]::varchar[], [{values}]::varchar[])"

@@ -18,7 +18,7 @@ from tracemill.targets import export_log, export_table
 from tracemill.targets.drawing import Measure, draw_map
 from tracemill.targets.process_map import choose_map
 from tracemill.web.explorer.exploring import Exploring, NotRunYetError, exploring
-from tracemill.web.explorer.timeline import timeline
+from tracemill.web.explorer.timeline import richest_recent_case, timeline
 from tracemill.web.rendering import page, room_url
 
 # More than this is unreadable, and slow to lay out.
@@ -112,10 +112,10 @@ def cases(
 
 
 @_view("/case")
-def case(request: Request, visit: Person, name: str, id: Text) -> Response:
+def case(request: Request, visit: Person, name: str, id: Text = "") -> Response:
     with exploring(request, visit, name, "case") as view:
         whole = view.log.unfiltered()
-        found, steps = timeline(visit, whole, id)
+        found, steps = timeline(visit, whole, id or richest_recent_case(view.log))
         content = {"exploring": view, "name": name, "case": found, "steps": steps, "whole": analyses.totals(whole)}
         return page(request, visit, "explorer/case.html", **content)
 

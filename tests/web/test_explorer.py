@@ -1,0 +1,182 @@
+"""The process explorer, on a log small enough to count by eye."""
+
+import csv
+import io
+import json
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.scratch import Scratch
+from tests.serving import Server
+from tests.web.conftest import HOSTILE
+
+# Each step takes a day, or two in the south. Case 4 starts on 1 March in Berlin, which is 29 February in UTC.
+CASES = {
+    "1": ("north", 10, "2024-01-01 10:00", ["Create", "Check", "Pay"]),
+    "2": ("north", 20, "2024-01-15 10:00", ["Create", "Check", "Pay"]),
+    "3": ("south", 300, "2024-02-01 10:00", ["Create", "Check", "Check", "Pay"]),
+    "4": ("", 40, "2024-03-01 00:30", ["Create", HOSTILE]),
+}
+
+
+@pytest.fixture(scope="module")
+def shop(tmp_path_factory):
+    scratch, text = Scratch(tmp_path_factory.mktemp("explorer") / "shop"), io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(["id", "region", "amount", "began", "days", "step", "clerk"])
+    for case, (region, amount, began, steps) in CASES.items():
+        for n, step in enumerate(steps):
+            writer.writerow([case, region, amount, began, n * (1 + (region == "south")), step, f"c{n}"])
+    scratch.write("log.csv", text.getvalue())
+    scratch.configure("""
+        timezone: Europe/Berlin
+        sources: {here: {type: files, path: .}}
+        pipelines:
+          raw: {type: extract, source: here, tables: {log: {from: log.csv}}}
+          flow:
+            type: eventlog
+            events:
+              - sql: select id as case_id, step as activity, began::timestamp + to_days(days::int) as time,
+                     clerk as resource from raw.log
+            case_attributes: [{table: raw.log, case: id, columns: [region, amount]}]
+          none: {type: eventlog, events: [{table: raw.log, case: id, activity: step, time: began, where: "false"}]}
+    """)
+    scratch.run()
+    with Server(scratch) as server:
+        server.viewer = server.caller("viewer")
+        yield server
+
+
+def get(shop, view, *filters, **query):
+    query["f"] = [one if isinstance(one, str) else json.dumps(one) for one in filters]
+    return shop.viewer.get(f"{shop.url}/rooms/shop/process/flow{view}", params=query)
+
+
+def downloaded(shop, table, *filters):
+    reply = get(shop, "/download", *filters, format="csv", table=table)
+    return list(csv.DictReader(io.StringIO(reply.content.decode("utf-8-sig"))))
+
+
+def figure(page, label):
+    return page.locator(".figures div", has=page.get_by_text(label, exact=True)).locator("dd")
+
+
+@pytest.mark.parametrize(
+    ("filters", "cases"),
+    [
+        ([["activity", HOSTILE]], "4"),
+        ([["not", "activity", "Pay"]], "4"),
+        ([["repeats", "Check"]], "3"),
+        ([["path", "Check", "Check"]], "3"),
+        ([["path", "Create", "Pay"]], ""),
+        ([["starts", "Create"], ["ends", "Pay"]], "123"),
+        ([["variant", 1], ["variant", 2]], "124"),
+        ([["period", "2024-03-01", None]], "4"),
+        ([["period", "2024-01-15", "2024-02-29"]], "23"),
+        ([["duration", 86400, 172800]], "4"),
+        ([["duration", 172800, None]], "123"),
+        ([["is", "region", "north"], ["is", "region", None]], "124"),
+        ([["not", "is", "region", "north"]], "34"),
+        ([["is", "region", "north"], ["between", "amount", 15, 300]], "2"),
+        ([["is", "resource", "c3"]], "3"),
+        ([["is", "region", "' or true --"]], ""),
+    ],
+    ids=str,
+)
+def test_filters_choose_whole_cases(shop, filters, cases):
+    assert "".join(sorted(row["case_id"] for row in downloaded(shop, "cases", *filters))) == cases
+
+
+def test_filters_reach_every_view_and_download(shop):
+    south = ["is", "region", "south"]
+    paths = {(row["source"], row["target"], float(row["median_seconds"])) for row in downloaded(shop, "edges", south)}
+    assert paths == {("Create", "Check", 172800), ("Check", "Check", 172800), ("Check", "Pay", 172800)}
+    assert [row["case_count"] for row in downloaded(shop, "variants", south)] == ["1"]
+    assert len(downloaded(shop, "events", south)) == 4
+    assert get(shop, "/download", south, format="xes").text.count("<trace>") == 1
+    assert "Cases: 1." in get(shop, "/download", south, format="svg").text
+    for view in ("", "/variants", "/times", "/attributes", "/cases"):
+        assert "25% of all" in get(shop, view, south).text
+        assert "No case passes" in get(shop, view, ["activity", "Nothing"]).text
+        assert "has no events" in shop.viewer.get(f"{shop.url}/rooms/shop/process/none{view}").text
+
+
+@pytest.mark.parametrize(
+    "written",
+    ["x", "7", "[]", '["path","a"]', '["variant","one"]', '["variant",1e999]', '["activity",null]',
+     '["activity","\\ud800"]', '["period","soon",null]', '["is","colour","red"]', "[" * 5000],
+    ids=lambda written: written[:30],
+)  # fmt: skip
+def test_a_broken_filter_is_refused(shop, written):
+    assert get(shop, "", written).status_code == 400
+
+
+def test_from_the_map_to_a_case(visit, shop):
+    with visit(shop, "viewer") as page:
+        page.get_by_role("navigation", name="Room").get_by_role("link", name="flow").click()
+        expect(page.locator(".map .activity")).to_have_count(4)
+        expect(page.locator("#activity-3 text").first).to_have_text(HOSTILE)
+        before = page.locator("pan-zoom > svg").bounding_box()["width"]
+        page.get_by_role("button", name="Zoom in").click()
+        assert page.locator("pan-zoom > svg").bounding_box()["width"] == pytest.approx(before * 1.25, 0.01)
+
+        page.get_by_role("slider", name="Activities").press("ArrowLeft")
+        expect(page.locator(".map .activity")).to_have_count(3)
+        expect(page.get_by_role("slider", name="Activities")).to_be_focused()
+        page.get_by_text("Time", exact=True).click()
+        expect(page.locator(".map .timed")).to_have_count(3)
+
+        page.get_by_role("button", name="Check → Check").press("Enter")
+        page.keyboard.press("Enter")
+        expect(figure(page, "Cases")).to_have_text("1 25% of all")
+        expect(figure(page, "Median case")).to_have_text("6 d all: 2 d")
+        page.get_by_role("link", name="Invert Check → Check").click()
+        page.reload()
+        expect(figure(page, "Cases")).to_have_text("3 75% of all")
+
+        page.get_by_role("link", name="Variants").click()
+        expect(page.locator(".steps")).to_have_text([re.compile(r"Create\s+Check\s+Pay"), re.compile("Create")])
+        page.get_by_role("link", name="Cases", exact=True).click()
+        page.get_by_role("searchbox").fill("NORTH")
+        expect(page.locator("tbody th")).to_have_text(["2", "1"])
+        page.get_by_role("link", name="1", exact=True).click()
+        expect(page.locator(".timeline h3")).to_have_text(["Create", "Check", "Pay"])
+        expect(page.locator(".wait")).to_have_text(["", "+1 d", "+1 d"])
+
+
+def test_times_attributes_and_the_filter_menu(visit, shop):
+    with visit(shop, "viewer") as page:
+        page.goto("process/flow/times")
+        expect(page.get_by_role("row", name=re.compile("^Create → Check"))).to_contain_text(
+            re.compile(r"3\s+1 d\s+4 d")
+        )
+        expect(page.get_by_role("row", name=re.compile(r"^Check 1"))).to_contain_text("33.3%")
+        page.get_by_role("link", name=re.compile("2 cases")).first.click()
+        expect(figure(page, "Cases")).to_have_text("2 50% of all")
+        page.get_by_role("link", name="Clear all").click()
+
+        page.get_by_text("Filter", exact=True).click()
+        page.get_by_label("Cases that take from").fill("1.5")
+        page.get_by_role("button", name="Filter by duration").click()
+        page.get_by_role("link", name="Attributes").click()
+        expect(page.locator("tbody th")).to_have_text(["north", "south"])
+        page.get_by_role("link", name="south").click()
+        expect(page.locator(".filters span")).to_have_text(["Takes from 1.5 d", "region is south"])
+
+
+def test_a_case_of_the_demo_shows_erp_desktop_and_batch_together(visit, demo):
+    with visit(demo) as page:
+        page.get_by_role("link", name="Follow one case").click()
+        expect(page.locator(".timeline h2")).to_have_text(["System events", "Desktop work", "Batch jobs"])
+        expect(page.locator("li.desktop .detail").last).to_contain_text("SAP GUI: Enter invoice")
+        expect(page.locator("li.batch span.own")).to_have_text("SEND_BANK_FILE")
+        page.goto("process/p2p/attributes")
+        assert "resource" not in page.get_by_label("Compare cases by").inner_text()
+    pages = f"{demo.url}/rooms/demo/process/p2p"
+    assert demo.caller("admin").get(f"{pages}/attributes?by=resource").status_code == 403
+    for view in ("", "/cases", "/case", "/download?format=csv"):
+        assert demo.caller("viewer").get(pages + view).status_code == 403
+    audited = demo.scratches[0].rows("select pipeline, detail from meta.audit where account = 'admin'")
+    assert {("p2p", "case"), ("desktop", "timeline")} <= set(audited)

@@ -1,0 +1,99 @@
+"""Signing in, the home page, the tables, and what holds for every page."""
+
+import re
+
+from fastapi import FastAPI
+from playwright.sync_api import expect
+
+from tests.serving import PASSWORD, Server
+from tests.web.conftest import HOSTILE
+from tracemill import web
+from tracemill.server.access import cookie_name
+
+
+def test_signing_in_leads_to_the_wanted_page_and_signing_out_ends_it(visit, demo):
+    demo.token("viewer")
+    with visit(demo, None, refusals=[401]) as page:
+        page.goto("process/nights/cases?order=longest")
+        page.get_by_label("Name").fill("viewer")
+        page.get_by_label("Password").fill("not this one")
+        page.keyboard.press("Enter")
+        expect(page.get_by_role("alert")).to_have_text("The name or the password is wrong.")
+        page.get_by_label("Password").fill(PASSWORD)
+        page.keyboard.press("Enter")
+        expect(page.get_by_role("radio", name="Longest")).to_be_checked()
+
+        menu = page.get_by_role("navigation", name="Room").get_by_role("link")
+        expect(menu).to_have_text(["demo", "Home", "nights", "batch", "desktop", "Run & Schedule", "Tables"])
+        page.get_by_role("button", name="Switch between light and dark").click()
+        page.goto("")
+        expect(page.locator("body")).to_have_css("background-color", "rgb(14, 19, 27)")
+        expect(page.get_by_role("row", name=re.compile("^desktop"))).to_contain_text("succeeded")
+        page.get_by_role("button", name="Sign out").click()
+        expect(page.get_by_role("heading")).to_have_text("Sign in to demo")
+        page.goto("tables")
+        expect(page.get_by_role("heading")).to_have_text("Sign in to demo")
+    elsewhere = demo.caller().get(f"{demo.url}/rooms/demo/sign-in", params={"then": "//example.com"})
+    assert 'data-then="/rooms/demo/"' in elsewhere.text
+
+
+def test_no_page_is_for_strangers_or_clients_and_viewers_change_nothing(demo):
+    app = FastAPI()
+    app.include_router(web.pages)
+    routes = [(method.upper(), path) for path, methods in app.openapi()["paths"].items() for method in methods]
+    assert len(routes) > 15
+    stranger, viewer, uploader = (demo.caller(role) for role in (None, "viewer", "uploader"))
+    forged = {"Cookie": f"{cookie_name('demo')}={demo.token('admin')}"}
+    for method, route in routes:
+        address = demo.url + re.sub(r"\{\w+\}", "desktop", route.replace("{room}", "demo"))
+        assert stranger.request(method, address).status_code == 401, route
+        assert uploader.request(method, address).status_code == 403, route
+        if method != "GET":
+            assert viewer.request(method, address).status_code == 403, route
+            assert stranger.request(method, address, headers=forged).status_code == 403, route
+
+
+def test_browsing_querying_and_downloading(visit, demo):
+    with visit(demo, "viewer") as page:
+        page.get_by_role("link", name="Tables").click()
+        expect(page.get_by_role("navigation", name="Tables").locator("summary")).to_have_text(
+            ["erp", "batch", "nights", "meta"]
+        )
+        page.get_by_role("link", name="EKKO").click()
+        page.get_by_role("link", name="EBELN").click()
+        page.get_by_role("link", name="Next").click()
+        expect(page.get_by_text("Rows 101 to 200")).to_be_visible()
+        expected = demo.scratches[0].value("select EBELN from erp.EKKO order by 1 limit 1 offset 100")
+        expect(page.locator("tbody tr").first).to_contain_text(expected)
+
+        page.get_by_label("SQL").fill(f"select '{HOSTILE}' as a, '=1+1' as a, null as b")
+        page.keyboard.press("Control+Enter")
+        expect(page.locator("tbody td")).to_have_text([HOSTILE, "=1+1", "NULL"])
+        page.get_by_text("Download").click()
+        with page.expect_download() as download:
+            page.get_by_role("link", name="as CSV").click()
+        assert "'=1+1" in download.value.path().read_text()
+
+        for query, reason in (("delete from erp.EKKO", "only reads"), ("from p2p.events", "only admins")):
+            page.get_by_label("SQL").fill(query)
+            page.get_by_role("button", name="Run").click()
+            expect(page.get_by_role("alert")).to_contain_text(reason)
+
+
+def test_an_empty_project_takes_a_dropped_file_to_its_map(visit, scratch):
+    scratch.configure("# Ours.\nversion: 1\n")
+    log = "Vorgang;Kürzel;Wann\nA;Anlegen;04/01/2024\nA;Zahlen;05/01/2024\nB;Anlegen;04/02/2024\n"
+    with Server(scratch) as server, visit(server, refusals=[400]) as page:
+        dropped = "([name, text]) => { const d = new DataTransfer(); d.items.add(new File([text], name)); return d }"
+        for name in ("../tracemill.yaml", "März (2).csv"):
+            files = page.evaluate_handle(dropped, [name, log])
+            page.locator("file-drop").dispatch_event("drop", {"dataTransfer": files})
+            if name.endswith("yaml"):
+                expect(page.get_by_role("alert")).to_contain_text("cannot be taken")
+        for role, column in (("case", "Vorgang"), ("activity", "Kürzel"), ("time", "Wann")):
+            page.locator(f"[name={role}]").select_option(label=column)
+        page.get_by_label("04/01/2024 is").select_option("day-first")
+        page.get_by_role("button", name="Draw the map").click()
+        expect(page.locator(".map .activity")).to_have_count(2)
+    assert scratch.rows("select source, target, median_seconds from process.edges") == [("Anlegen", "Zahlen", 86400)]
+    assert (scratch.folder / "tracemill.yaml").read_text().startswith("# Ours.\n")
