@@ -87,11 +87,13 @@ _LABELS = f"""
     select Application, Screen, count(*) as Events, round(coalesce(sum(ActiveSeconds), 0) / 60, 1) as ActiveMinutes,
         mode(ActiveWindow) as Example
     from {LABELED} group by all order by Events desc, Application, Screen"""
-UNLABELLED = r"""
+ALIKE = r"regexp_replace(ActiveWindow, '\d+', '0', 'g')"
+"""The same for titles that differ only in their numbers."""
+UNLABELLED = f"""
     select Application, min(ActiveWindow) as Example, count(distinct ActiveWindow) as Titles, count(*) as Events,
         coalesce(sum(ActiveSeconds), 0) as ActiveSeconds
     from events where Screen is null and coalesce(Application, ActiveWindow) is not null
-    group by Application, regexp_replace(ActiveWindow, '\d+', '0', 'g') order by 5 desc, 4 desc, 1, 2"""
+    group by Application, {ALIKE} order by 5 desc, 4 desc, 1, 2"""
 TASKS = """
     select Name as Task, count(*) filter (Status = 'complete') as Complete,
         count(*) filter (Status = 'incomplete') as Incomplete,

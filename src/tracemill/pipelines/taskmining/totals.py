@@ -65,9 +65,10 @@ class Total:
     where: str = "true"
 
 
-# A part of a total is a total too, over those who have a share in it.
+# Productive time and the rest are totals too, each over those who have a share in it.
 _PRODUCTIVE = """
     case when count(distinct UserId) filter (Productive) not between 1 and {min_group} - 1
+        and count(distinct UserId) filter (not Productive) not between 1 and {min_group} - 1
     then sum(ActiveSeconds * Productive::int) end as productive_seconds"""
 _DURATIONS = (
     "count(*) as count",

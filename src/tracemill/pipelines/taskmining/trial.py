@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from tracemill import duck
 from tracemill.pipelines.taskmining.columns import LABELS
 from tracemill.pipelines.taskmining.conditions import Predicate
-from tracemill.pipelines.taskmining.preview import BUSINESS_EVENTS, TASKS, UNLABELLED, sample
+from tracemill.pipelines.taskmining.preview import ALIKE, BUSINESS_EVENTS, TASKS, UNLABELLED, sample
 from tracemill.pipelines.taskmining.recorded import Lack, lack_for
 from tracemill.pipelines.taskmining.rules import BusinessEvent, Label, Rules, Task, id_of
 from tracemill.pipelines.taskmining.totals import Row
@@ -82,8 +82,9 @@ def _matches(db: duck.Connection, condition: Predicate, rule: Rule | None) -> Ma
     (counts,) = duck.rows(db, f"select count(*) as events, count(*) filter ({overruled}) as overruled {held}")
     windows = duck.rows(
         db,
-        f"""select ActiveWindow, Application, Screen, count(*) as Events {held}
-        group by all order by Events desc, 1, 2, 3 limit {_WINDOWS_SHOWN}""",
+        f"""select min(ActiveWindow) as Example, Application, Screen, count(distinct ActiveWindow) as Titles,
+            count(*) as Events
+        {held} group by {ALIKE}, Application, Screen order by Events desc, 1, 2, 3 limit {_WINDOWS_SHOWN}""",
     )
     return Matches(**counts, windows=windows, lack=None if windows else lack_for(db, "events", [condition]))
 

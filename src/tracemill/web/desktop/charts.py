@@ -9,7 +9,7 @@ Application = str | None
 
 _GRID_APPLICATIONS = 10
 _BANDS = 12
-_BANDS_HEIGHT, _GAP = 260, 22
+_MEAN_WIDTH, _MOST_HEIGHT, _GAP = 50, 280, 22
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,7 @@ class End:
     """An application on one side of the bands."""
 
     application: Application
+    count: int
     top: float
     height: float
 
@@ -54,7 +55,8 @@ def switch_grid(pairs: list[Row]) -> Grid:
 def flow_chart(flows: list[Row]) -> FlowChart:
     """Of the largest `flows`, which come first."""
     shown = flows[:_BANDS]
-    scale = _BANDS_HEIGHT / (sum(flow["count"] for flow in shown) or 1)
+    height = min(_MEAN_WIDTH * len(shown), _MOST_HEIGHT)
+    scale = height / (sum(flow["count"] for flow in shown) or 1)
     sources, targets = (_ends(_sums(shown, side), scale) for side in ("FromApplication", "ToApplication"))
     lefts, rights = ({end.application: end.top for end in ends} for ends in (sources, targets))
     source_order, target_order = list(lefts), list(rights)
@@ -68,7 +70,7 @@ def flow_chart(flows: list[Row]) -> FlowChart:
         bands.append(Band(flow, place(flow)[0], lefts[source] + width / 2, rights[target] + width / 2, width))
         lefts[source] += width
         rights[target] += width
-    return FlowChart(sources, targets, bands, _BANDS_HEIGHT + _GAP * max(len(sources), len(targets)))
+    return FlowChart(sources, targets, bands, height + _GAP * max(len(sources), len(targets)))
 
 
 def _sums(pairs: list[Row], side: str) -> Counter[Application]:
@@ -81,6 +83,6 @@ def _sums(pairs: list[Row], side: str) -> Counter[Application]:
 def _ends(sums: Counter[Application], scale: float) -> list[End]:
     ends, top = [], _GAP / 2
     for application, count in sums.most_common():
-        ends.append(End(application, top, count * scale))
+        ends.append(End(application, count, top, count * scale))
         top += count * scale + _GAP
     return ends

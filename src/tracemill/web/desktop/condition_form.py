@@ -33,7 +33,7 @@ USUAL_COLUMNS = {
     "URL": "Web address",
     "DomainName": "Web domain",
     "EventType": "Event type",
-    "TargetElementName": "Button or field",
+    "TargetElementName": "Element name",
     "KeyboardCommand": "Keys pressed",
 }
 _MOST_LEVELS, _MOST_VALUES = 12, 2000

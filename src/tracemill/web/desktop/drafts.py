@@ -1,7 +1,6 @@
 """Rules as the editor's form holds them. A draft may be unfinished: `written` then says what it lacks."""
 
 import re
-from collections.abc import Iterable
 from datetime import timedelta
 from typing import Annotated, Literal
 
@@ -62,7 +61,7 @@ class EventDraft(Body):
     section: Literal["business_events"] = "business_events"
     name: Name = ""
     when: Group = _blank("Screen")
-    attributes: list[AttributeDraft] = Field([], max_length=200)
+    attributes: list[AttributeDraft] = Field(default=[], max_length=200)
 
     def written(self) -> Written:
         attributes = {one.name: {"from": one.column, **_given(pattern=one.pattern)} for one in self.attributes}
@@ -93,14 +92,10 @@ def draft_of(name: str, rule: Rule) -> Draft:
 
 def label_for(application: str | None, title: str | None) -> LabelDraft:
     """A start for naming a window. Numbers in a title vary, so it looks for the longest stretch without any."""
-    steady = max(_stripped(re.split(r"\d+", title or "")), key=len)
+    steady = max((stretch.strip(" -:,.|") for stretch in re.split(r"\d+", title or "")), key=len)
     tests = (("Application", "equals", application), ("ActiveWindow", "contains", steady))
     rows: list[Row | Group] = [Row(column=c, operator=test, values=[value]) for c, test, value in tests if value]
     return LabelDraft(when=Group(parts=rows)) if rows else LabelDraft()
-
-
-def _stripped(stretches: Iterable[str]) -> list[str]:
-    return [stretch.strip(" -:,.|") for stretch in stretches]
 
 
 def _given(**settings: object) -> Written:

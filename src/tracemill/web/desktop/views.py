@@ -36,7 +36,7 @@ def _asked(
     if first_day and last_day and first_day > last_day:
         raise HTTPException(400, f"The period ends on {last_day}, before it begins on {first_day}. Swap the two days.")
     view = request.scope["route"].name
-    scope = desktop_scope(visit, name, view, by_person=bool(person) or view == by_person.__name__)
+    scope = desktop_scope(visit, name, view, by_person=bool(person) or view == "people")
     return replace(scope, first_day=first_day, last_day=last_day, person=person or None)
 
 
@@ -132,7 +132,7 @@ def task(request: Request, visit: Person, name: str, scope: Asked, task_id: int,
     )
 
 
-@router.get("/people")
+@router.get("/people", name="people")
 def by_person(request: Request, visit: Admin, name: str, scope: Asked) -> Response:
     if name not in visit.published.publications:
         return desktop_page(request, visit, name, "frame")
