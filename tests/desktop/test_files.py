@@ -100,6 +100,14 @@ def test_the_server_applies_rules_that_changed_while_events_were_queued(desk):
     assert ['"a"' in notice for notice in desk.notices] == [True, False]
 
 
+def test_a_rule_of_a_newer_server_is_not_passed_over(desk):
+    desk.write("in/today.csv", HEADER + lines("a"))
+    newer = Reply(200, [("tracemill-version", "9")], b'{"privacy": {"blur": true}}')
+    desk.line.mishap = lambda request: (lambda _: newer) if request.path.endswith("/rules") else deliver
+    assert desk.round() == ["The server has rules that this tracemill cannot follow. Update it here."]
+    assert (desk.queued(), desk.uploaded()) == (0, [])
+
+
 def test_what_is_refused_is_kept_and_holds_nothing_back(desk):
     desk.write("in/1.csv", HEADER + lines("a"), modified=1)
     desk.write("in/2.csv", HEADER + "b,04/01/2024 10:00,Left click,b\n", modified=2)

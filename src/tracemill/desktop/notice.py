@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tracemill.desktop.logon import command_line
 from tracemill.desktop.settings import DesktopSettings
-from tracemill.errors import TracemillError
+from tracemill.errors import StoreError, TracemillError
 from tracemill.pipelines.taskmining.reports import scope_of
 from tracemill.pipelines.taskmining.settings import Privacy
 from tracemill.secrets import expand, redact
@@ -47,7 +47,10 @@ def open_in_browser(text: str, folder: Path) -> None:
     body = "".join(f"<p>{html.escape(paragraph)}</p>" for paragraph in text.split("\n\n")[1:])
     style = "font: 1rem/1.5 system-ui; max-width: 44rem; margin: 3rem auto; white-space: pre-wrap"
     head = f'<!doctype html><html lang="en"><meta charset="utf-8"><title>{_TITLE}</title>'
-    page.write_text(f'{head}<body style="{style}"><h1>{_TITLE}</h1>{body}</body></html>', encoding="utf-8")
+    try:
+        page.write_text(f'{head}<body style="{style}"><h1>{_TITLE}</h1>{body}</body></html>', encoding="utf-8")
+    except OSError as error:
+        raise StoreError(f"The notice could not be written, so nothing is sent: {error}") from None
     if not webbrowser.open(page.resolve().as_uri()):
         raise TracemillError(
             "No browser could show the notice, so nothing is sent. Run `tracemill send` in a terminal."

@@ -14,15 +14,15 @@ from typing import NoReturn
 from urllib.parse import quote
 
 import pyarrow as pa
+from pydantic import ValidationError
 
 from tracemill.desktop.collecting import Collection
 from tracemill.desktop.notice import notice
 from tracemill.desktop.outbox import Outbox
 from tracemill.desktop.packing import QueueFullError, unpacked
 from tracemill.desktop.settings import DesktopSettings
-from tracemill.errors import ServerError, SettingsError, TracemillError
+from tracemill.errors import ServerError, TracemillError
 from tracemill.pipelines.taskmining.screening import MARKS, IntakeRules
-from tracemill.project.settings_file import parse_settings
 from tracemill.secrets import redact
 from tracemill.uplink import Uplink
 
@@ -115,9 +115,9 @@ class Sender:
             self._problems.clear()
             raise ServerError(f"Nothing is queued until the server has given its privacy rules. {reasons}")
         try:
-            return parse_settings(written, IntakeRules, "the server's rules")
-        except SettingsError as error:
-            raise ServerError(f"Nothing is queued until tracemill is updated here. It cannot follow {error}") from None
+            return IntakeRules.model_validate_json(written)
+        except ValidationError:
+            raise ServerError("The server has rules that this tracemill cannot follow. Update it here.") from None
 
     def _tell(self, rules: IntakeRules) -> None:
         text = notice(self._settings, self._file, rules.privacy)
