@@ -25,7 +25,7 @@ _BYTE_ORDER_MARK = "\ufeff"
 def read_document(file: Path) -> tuple[Any, str]:
     """The settings as they are written, and their revision."""
     text = _exact_text(file)
-    return _document(text.removeprefix(_BYTE_ORDER_MARK), file.name), _revision(text)
+    return _document(text, file.name), _revision(text)
 
 
 def revision_of(file: Path) -> str:
@@ -36,8 +36,7 @@ def revision_of(file: Path) -> str:
 def edit_settings(file: Path, model: type[BaseModel], change: Change, revision: str | None = None) -> str:
     """Writes the change if the result is valid and the file is still at `revision`. Returns the new revision."""
     text = _text_at(file, revision)
-    after = edited(text, change, file.name)
-    parse_settings(after.removeprefix(_BYTE_ORDER_MARK), model, file.name)
+    after = _valid(text, model, change, file.name)
     if after != _text_at(file, _revision(text)):
         if not os.access(file, os.W_OK):
             raise StoreError(f"{file.name} is read-only for the user that tracemill runs as, so nothing was saved.")
@@ -47,13 +46,12 @@ def edit_settings(file: Path, model: type[BaseModel], change: Change, revision: 
 
 def previewed(file: Path, model: type[BaseModel], change: Change, revision: str | None) -> Any:
     """The document that `edit_settings` would write. It refuses what that would refuse."""
-    after = edited(_text_at(file, revision), change, file.name).removeprefix(_BYTE_ORDER_MARK)
-    parse_settings(after, model, file.name)
-    return _document(after, file.name)
+    return _document(_valid(_text_at(file, revision), model, change, file.name), file.name)
 
 
 def edited(text: str, change: Change, place: str) -> str:
     """`text` after the change. All that the change leaves alone stays as it was typed."""
+    # Where it stayed, the first line would seem indented.
     mark = _BYTE_ORDER_MARK * text.startswith(_BYTE_ORDER_MARK)
     text = text.removeprefix(mark)
     said = _document(text, place)
@@ -88,6 +86,13 @@ def replace_file(file: Path, content: bytes, *, allowed_mode: int = 0o777) -> No
         raise StoreError(
             f"{file} cannot be changed: {error.strerror}. That takes its owner, and a folder that can be written to."
         ) from None
+
+
+def _valid(text: str, model: type[BaseModel], change: Change, place: str) -> str:
+    # So that `change` can rely on the document's shape.
+    parse_settings(text, model, place)
+    parse_settings(after := edited(text, change, place), model, place)
+    return after
 
 
 def _document(text: str, place: str) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """An extract's tables with their keys and parents, and what reads them, as SVG."""
 
+import math
 import textwrap
 from collections.abc import Callable, Iterable
 
@@ -19,7 +20,7 @@ _MUTED = "#58677b"
 def draw_model(tables: list[ModelTable], table_url: Callable[[str], str], reader_url: Callable[[str], str]) -> str:
     graph = pygraphviz.AGraph(directed=True, name="model")
     graph.graph_attr.update({"class": "model"}, pad=0.15, nodesep=0.2, ranksep=0.4, nslimit=20, nslimit1=20)
-    graph.node_attr.update(fontname=_FONT, fontsize=11, shape="box", style="rounded", margin="0.1,0.06")
+    graph.node_attr.update(fontname=_FONT, fontsize=11, shape="box", style="rounded", margin="0.13,0.08")
     graph.edge_attr.update(fontname=_FONT, fontsize=10, arrowsize=0.7)
     # Numbered, so that users' text is never a name in Graphviz.
     ids = {table.name: f"table-{number}" for number, table in enumerate(tables)}
@@ -36,6 +37,11 @@ def draw_model(tables: list[ModelTable], table_url: Callable[[str], str], reader
             graph.add_edge(ids[parent.table], ids[table.name], **look)
         for reader in table.readers:
             graph.add_edge(ids[table.name], readers[reader], style="dashed", **{"class": "read"})
+    # Tables with neither parent nor child would all stand in one long row.
+    related = {name for table in tables if table.settings.parent for name in (table.name, table.settings.parent.table)}
+    lone = [node for name, node in ids.items() if name not in related]
+    for above, below in zip(lone, lone[max(3, math.isqrt(2 * len(lone))) :], strict=False):
+        graph.add_edge(above, below, style="invis", weight=10)
 
     links = {node: (name, table_url(name)) for name, node in ids.items()}
     links |= {node: (name, reader_url(name)) for name, node in readers.items()}
@@ -64,7 +70,7 @@ def _facts(table: ModelTable) -> list[tuple[str, str]]:
 def _box(title: str, facts: Iterable[tuple[str, str]]) -> str:
     rows = [f'<td colspan="2" align="left"><font point-size="13"><b>{escaped(printable(title))}</b></font></td>']
     for label, text in facts:
-        muted = f'<font color="{_MUTED}" point-size="10">{label} </font>'
+        muted = f'<font color="{_MUTED}" point-size="10">{label}  </font>'
         lines = "".join(f'{escaped(line)}<br align="left"/>' for line in _wrapped(text))
         rows.append(
             f'<td align="left" valign="top">{muted}</td><td align="left"><font point-size="10">{lines}</font></td>'
@@ -75,4 +81,4 @@ def _box(title: str, facts: Iterable[tuple[str, str]]) -> str:
 
 
 def _wrapped(text: str) -> list[str]:
-    return textwrap.wrap(printable(text[:200]), 18, max_lines=4, placeholder="…")
+    return textwrap.wrap(printable(text[:200]), 24, max_lines=4, placeholder="…")

@@ -17,6 +17,8 @@ class ModelTable:
     settings: TableSettings
     key: tuple[str, ...]
     """As written, or else the primary key that the published run found."""
+    follows_parent: bool
+    """In a delta, which it has only if an ancestor shows what changed."""
     rows: int | None
     readers: list[str]
 
@@ -43,5 +45,7 @@ def model_tables(name: str, pipeline: Extract, project: ProjectSettings, publish
         pin = published.pins.get((name, table))
         key = tuple(pin.key if pin else ()) if settings.key is None else settings.key
         readers = [reader for reader, inputs in read.items() if (name.lower(), table.lower()) in inputs]
-        tables.append(ModelTable(table, settings, key, pin.rows if pin else None, readers))
+        ancestors = (pipeline.tables[ancestor] for ancestor in pipeline.ancestors(table))
+        follows = any(ancestor.cursor or ancestor.changes for ancestor in ancestors)
+        tables.append(ModelTable(table, settings, key, follows, pin.rows if pin else None, readers))
     return tables

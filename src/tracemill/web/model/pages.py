@@ -11,6 +11,7 @@ from tracemill.pipelines.extract.settings import Extract
 from tracemill.project.editing import read_document, revision_of
 from tracemill.project.yamltext import one_line
 from tracemill.server.access import Admin, Visit
+from tracemill.sources.protocol import FILE_COLUMN, ROW_COLUMN
 from tracemill.web.model.columns import column_rows
 from tracemill.web.model.diagram import draw_model
 from tracemill.web.model.overview import extract_of, model_tables
@@ -74,7 +75,7 @@ async def table_form(request: Request, visit: Admin, pipeline: str, table: str) 
     """Made of the file as it is at the form's revision."""
     extract_of(visit, pipeline, table)
     if visit.room.problem:
-        raise HTTPException(409, "Correct tracemill.yaml first.")
+        raise HTTPException(409, "Correct the mistake in tracemill.yaml first.")
     document, revision = await run_in_threadpool(read_document, visit.room.file)
     if table not in (written := document.get("pipelines", {}).get(pipeline, {})).get("tables", ()):
         raise HTTPException(409, "Someone else has just changed tracemill.yaml. Reload.")
@@ -84,8 +85,7 @@ async def table_form(request: Request, visit: Admin, pipeline: str, table: str) 
     except TracemillError as error:
         problem = str(error)
     own = written["tables"][table] or {}
-    pin = visit.published.pins.get((pipeline, table))
-    loaded = visit.published.version((pipeline, table)).schema.names if pin and not layout else []
+    loaded = [] if layout else await run_in_threadpool(_loaded_columns, visit, pipeline, table)
     return page(
         request,
         visit,
@@ -102,6 +102,13 @@ async def table_form(request: Request, visit: Admin, pipeline: str, table: str) 
         rows=column_rows(extract, table, layout, loaded),
         revision=revision,
     )
+
+
+def _loaded_columns(visit: Visit, pipeline: str, table: str) -> list[str]:
+    if (pipeline, table) not in visit.published.pins:
+        return []
+    names = visit.published.version((pipeline, table)).schema.names
+    return [name for name in names if name not in (FILE_COLUMN, ROW_COLUMN)]
 
 
 def _present(visit: Visit, source: str, pipeline: str | None) -> dict[str, str]:
