@@ -59,7 +59,8 @@ class Exploring:
     def attributes(self) -> list[str]:
         """Those that cases may be grouped and filtered by. In desktop data, a person is not one of them."""
         log, settings = self.log.log, self.visit.project.settings
-        names = [*log.case_attributes, *log.event_attributes]
+        # Every log has these two, whether or not it fills them.
+        names = sorted([*log.case_attributes, *log.event_attributes], key=lambda name: name in ("resource", "origin"))
         desktops = (one for one in settings.pipelines.values() if one.type == "taskmining")
         if self.log.name not in self.visit.personal or all(one.privacy.per_person for one in desktops):
             return names
