@@ -33,6 +33,7 @@ SETTINGS = f"""
           Book: {{start: {{ProcessName: mail}}, end: {{TargetElementName: Post}}}}
       focus:
         type: taskmining
+        productive: mail
         tasks:
           Book: {{start: {{ProcessName: mail}}, end: {{EventType: left_click, TargetElementName: Post}}}}
       edited:
@@ -71,6 +72,14 @@ def bookings():
     yield from work("clerk3", "2024-05-01T22:30", mail, scan, game, (30, "mail", "Inbox"), paste, post, mail)
 
 
+def glances():
+    """Only windows. One clerk is seen long before. Then, day by day, one more of three turns from mail to a game."""
+    yield from work("clerk0", "2023-01-02T08:00", (60, "mail", "Inbox"), (0, "mail", "Inbox"))
+    for day, n in itertools.product(range(4), range(3)):
+        process = "solitaire" if n < day else "mail"
+        yield from work(f"clerk{n}", f"2024-05-0{day + 1}T08:00", (60, process, "Window"), (0, process, "Window"))
+
+
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
     scratch = Scratch(tmp_path_factory.mktemp("desktop") / "acme")
@@ -78,9 +87,7 @@ def site(tmp_path_factory):
     with scratch.open() as project:
         for name in ("desk", "edited"):
             project.append_events(name, list(bookings()))
-        days = ("2023-01-02T08:00", "2024-05-01T08:00")
-        steps = (60, "mail", "Inbox"), (0, "ledger", "Invoice")
-        project.append_events("focus", [event for day in days for event in work("clerk0", day, *steps)])
+        project.append_events("focus", list(glances()))
         project.run("desk", "edited", "focus")
     with Server(scratch) as server:
         server.scratch = scratch
@@ -124,6 +131,11 @@ def drawn(page, kind):
     """The map's tooltips, each with the last line of its label."""
     groups = page.xpath(f"//pan-zoom//g[starts-with(@id, '{kind}-')]")
     return {one.findtext("title"): "".join(one.xpath("text[last()]/text()")).strip() for one in groups}
+
+
+def by_period(scratch, pipeline, min_group):
+    with scratch.open() as project, (published := project.store.snapshot()).reading() as db:
+        return time_by_period(Scope(published=published, db=db, pipeline=pipeline, zone="UTC", min_group=min_group))
 
 
 def shown(page):
@@ -198,17 +210,9 @@ def test_a_viewer_cannot_narrow_a_view_to_one_person(site):
         assert site.viewer.request(method, f"desk/rules{path}", json={}).status_code == 403, path
 
 
-def test_time_is_not_split_where_one_part_is_of_too_few_people(scratch):
-    scratch.configure("pipelines: {desk: {type: taskmining, productive: ledger}}")
-    days = {"01": ("ledger", "ledger"), "02": ("ledger", "solitaire"), "03": ("solitaire", "solitaire")}
-    with scratch.open() as project:
-        for day, (first, second) in days.items():
-            for user, process in (("clerk0", first), ("clerk1", first), ("clerk2", second)):
-                steps = (60, process, "Window"), (0, process, "Window")
-                project.append_events("desk", list(work(user, f"2024-05-{day}T08:00", *steps)))
-        project.run()
-        _, days = time_by_period(Scope(published=project.store.snapshot(), pipeline="desk", zone="UTC", min_group=2))
-    assert [day["productive_seconds"] for day in days] == [180, None, 0]
+def test_time_is_not_split_where_one_part_is_of_too_few_people(site):
+    _, days = by_period(site.scratch, "focus", min_group=2)
+    assert [day["productive_seconds"] for day in days] == [180, None, None, 0]
 
 
 def test_people_are_listed_only_where_the_settings_allow_it_and_that_is_recorded(site):
@@ -231,12 +235,9 @@ def test_a_view_says_which_events_the_recorder_lacks(site):
 
 
 def test_a_long_period_goes_by_week(site):
-    with site.scratch.open() as project:
-        unit, weeks = time_by_period(
-            Scope(published=project.store.snapshot(), pipeline="focus", zone="UTC", min_group=1)
-        )
+    unit, weeks = by_period(site.scratch, "focus", min_group=1)
     assert (unit, len(weeks)) == ("week", 70)
-    assert [(week["first_day"], week["last_day"]) for week in weeks if week["active_seconds"] == 60] == [
+    assert [(week["first_day"], week["last_day"]) for week in weeks if week["active_seconds"]] == [
         (date(2023, 1, 2), date(2023, 1, 8)),
         (date(2024, 4, 29), date(2024, 5, 5)),
     ]

@@ -24,12 +24,12 @@ def durations(scope: Scope, task_id: int, p90_seconds: float) -> list[Row]:
         order by bin""")
 
 
-def expose_steps(db: duck.Connection, scope: Scope, task_id: int, log: str) -> None:
+def expose_steps(scope: Scope, task_id: int, log: str) -> None:
     """Makes `activities` and `edges` in the schema `log`, as an event log has them.
 
     Nobody waits between two screens, so a step lasts until the next one begins, and edges take no time.
     """
-    db.execute(f"""
+    scope.db.execute(f"""
         create temp table steps as
         select InstanceId, UserId, Seq, Step, lead(Step) over instance as Next,
             epoch(coalesce(lead(StartUTC) over instance, EndUTC) - StartUTC) as seconds
@@ -38,7 +38,7 @@ def expose_steps(db: duck.Connection, scope: Scope, task_id: int, log: str) -> N
     step, count = "Step as activity", "count(*) as count"
     figures = "count(distinct InstanceId) as case_count", "median(seconds) as median_seconds", "sum(seconds) as seconds"
     paths = scope.grouped("steps where Next is not null", "Step as source", "Next as target", count)
-    db.execute(f"""
+    scope.db.execute(f"""
         create schema {duck.name(log)};
         create table {duck.name(log, "activities")} as
         select steps.*, coalesce(starts.count, 0) as start_count, coalesce(ends.count, 0) as end_count

@@ -22,6 +22,7 @@ class Scope:
     """The part of a pipeline's published work that is asked for, and the smallest group that may be shown."""
 
     published: Snapshot
+    db: duck.Connection
     pipeline: str
     zone: str
     min_group: int
@@ -52,8 +53,7 @@ class Scope:
             group by all having people >= {self.min_group:d}"""
 
     def fetch(self, query: str) -> list[Row]:
-        with self.published.reading() as db:
-            return duck.rows(db, query)
+        return duck.rows(self.db, query)
 
 
 @dataclass(frozen=True)

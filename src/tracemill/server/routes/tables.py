@@ -2,6 +2,8 @@
 
 import io
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import partial
@@ -86,8 +88,8 @@ def desktop_totals(
 ) -> list[dict[str, Any]]:
     """Desktop work by applications, screens, days, switches, pastes or tasks. A viewer gets only the totals over at
     least `privacy.min_group` people."""
-    scope = desktop_scope(visit, name, by[:100], by_person=by_person)
-    return totals(replace(scope, first_day=first_day, last_day=last_day), by, by_person=by_person)
+    with desktop_scope(visit, name, by[:100], by_person=by_person) as scope:
+        return totals(replace(scope, first_day=first_day, last_day=last_day), by, by_person=by_person)
 
 
 @router.post("/pipelines/{name}/preview")
@@ -112,7 +114,8 @@ def privacy(visit: Admin) -> dict[str, dict[str, str]]:
     return visit.project.privacy()
 
 
-def desktop_scope(visit: Visit, name: str, detail: str, *, by_person: bool) -> Scope:
+@contextmanager
+def desktop_scope(visit: Visit, name: str, detail: str, *, by_person: bool) -> Iterator[Scope]:
     """All that this caller may total. An admin's access is recorded, with `detail`."""
     visit.pipeline(name, "taskmining")
     settings = visit.project.settings
@@ -122,7 +125,8 @@ def desktop_scope(visit: Visit, name: str, detail: str, *, by_person: bool) -> S
     if by_person or visit.is_admin:
         visit.reach([name], "totals by person" if by_person else "totals of any group size", detail)
     min_group = 1 if visit.is_admin else privacy.min_group
-    return Scope(published=visit.published, pipeline=name, zone=settings.timezone, min_group=min_group)
+    with visit.published.reading() as db:
+        yield Scope(published=visit.published, db=db, pipeline=name, zone=settings.timezone, min_group=min_group)
 
 
 def answer(visit: Visit, query: str, rows: int) -> pa.Table:

@@ -1,5 +1,6 @@
 """The figures. Each comes through a `Scope`, which leaves out the groups that the caller may not see."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from datetime import date, timedelta
 from typing import Annotated
@@ -8,7 +9,6 @@ from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
 from markupsafe import Markup
 from pydantic import BeforeValidator
 
-from tracemill import duck
 from tracemill.pipelines.taskmining.recorded import Lack, lack_for, lack_for_pastes
 from tracemill.pipelines.taskmining.tables import LABELED
 from tracemill.pipelines.taskmining.task_totals import defined_tasks, durations, expose_steps
@@ -32,15 +32,15 @@ Text = Annotated[str | None, Query(max_length=20_000, pattern=r"^[^\x00]*$")]
 
 def _asked(
     request: Request, visit: Person, name: str, first_day: Day = None, last_day: Day = None, person: Text = None
-) -> Scope:
+) -> Iterator[Scope]:
     if first_day and last_day and first_day > last_day:
         raise HTTPException(400, f"The period ends on {last_day}, before it begins on {first_day}. Swap the two days.")
     view = request.scope["route"].name
-    scope = desktop_scope(visit, name, view, by_person=bool(person) or view == "people")
-    return replace(scope, first_day=first_day, last_day=last_day, person=person or None)
+    with desktop_scope(visit, name, view, by_person=bool(person) or view == "people") as scope:
+        yield replace(scope, first_day=first_day, last_day=last_day, person=person or None)
 
 
-Asked = Annotated[Scope, Depends(_asked)]
+Asked = Annotated[Scope, Depends(_asked, scope="function")]
 
 
 @router.get("")
@@ -76,10 +76,7 @@ def switches(request: Request, visit: Person, name: str, scope: Asked) -> Respon
 def pastes(request: Request, visit: Person, name: str, scope: Asked) -> Response:
     if name not in visit.published.publications:
         return desktop_page(request, visit, name, "frame")
-    flows, lack = totals(scope, "paste-flows"), None
-    if not flows:
-        with scope.published.reading() as db:
-            lack = lack_for_pastes(db, scope.scan(LABELED))
+    flows = totals(scope, "paste-flows")
     return desktop_page(
         request,
         visit,
@@ -90,7 +87,7 @@ def pastes(request: Request, visit: Person, name: str, scope: Asked) -> Response
         flows=flows,
         chart=flow_chart(flows),
         targets=totals(scope, "pastes"),
-        lack=lack,
+        lack=None if flows else lack_for_pastes(scope.db, scope.scan(LABELED)),
     )
 
 
@@ -113,10 +110,9 @@ def task(request: Request, visit: Person, name: str, scope: Asked, task_id: int,
     if not found["complete"]:
         lack = _lack(visit, scope, found["Name"])
         return desktop_page(request, visit, name, "task", scope=scope, task=found, lack=lack)
-    with scope.published.reading() as db:
-        expose_steps(db, scope, task_id, "task")
-        process = replace(choose_map(db, "task"), name=found["Name"])
-        steps = duck.rows(db, "from task.activities order by seconds desc, activity limit 30")
+    expose_steps(scope, task_id, "task")
+    process = replace(choose_map(scope.db, "task"), name=found["Name"])
+    steps = scope.fetch("from task.activities order by seconds desc, activity limit 30")
     return desktop_page(
         request,
         visit,
@@ -160,7 +156,5 @@ def _tasks(scope: Scope) -> list[Row]:
 
 
 def _lack(visit: Visit, scope: Scope, task: str) -> Lack | None:
-    if (rule := visit.project.settings.task_mining(scope.pipeline).tasks.get(task)) is None:
-        return None
-    with scope.published.reading() as db:
-        return lack_for(db, scope.scan(LABELED), (rule.start, rule.end))
+    rule = visit.project.settings.task_mining(scope.pipeline).tasks.get(task)
+    return lack_for(scope.db, scope.scan(LABELED), (rule.start, rule.end)) if rule else None
