@@ -27,7 +27,7 @@ _EXPAND = f"""async () => {{
 _SCROLL = f"""async () => {{
     const [rows, frames, began] = [document.querySelector(".rows"), 30, performance.now()];
     for (let frame = 1; frame <= frames; frame++) {{
-        rows.scrollTop = (rows.scrollHeight * frame) / frames;
+        rows.scrollTop = ((rows.scrollHeight - rows.clientHeight) * frame) / frames;
         await {_PAINTED};
     }}
     return (performance.now() - began) / frames;

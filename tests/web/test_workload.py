@@ -63,7 +63,9 @@ def server(tmp_path_factory):
     batch.configure(f"deadlines: {{night: '02:00', report: '02:30', held: '{soon}', fork: '{soon}', tight: '01:01'}}")
     add_nights(batch)
     add_forks(batch)
-    batch.run("t", MARCH - DAY, workflow="tight", end=300).task("only", 0, 300)
+    batch.run("t1", MARCH - 4 * DAY, workflow="tight", end=300).task("only", 0, 300)
+    batch.run("t2", MARCH - 3 * DAY, workflow="tight", end=300).task("only", 0, 300)
+    batch.run("t3", MARCH - 2 * DAY, workflow="tight", start=1000, end=1700).task("only", 1400, 1700)
     batch.run("now", NOW - 600, "running", workflow="held").task("busy", 0, status="running", estimate=3000)
     batch.task("stuck", status="blocked")
     batch.run("wide", MARCH - 20 * DAY, workflow="wide", end=2000)
@@ -137,10 +139,12 @@ def test_a_link_opens_a_task_in_its_run_and_the_keyboard_goes_on_from_there(serv
         expect(row(page, "send")).to_have_count(0)
         assert page.locator("path.outer").get_attribute("d").count("M") == 1
 
-        window = page.locator("#window").inner_text()
+        row(page, "load").dblclick()
+        expect(page.locator("#window")).to_have_text("Thu 07 Mar 2024 01:58 to 02:37")
+        row(page, "report").click()
         page.reload()
         expect(panel.locator("h2")).to_have_text("report")
-        expect(page.locator("#window")).to_have_text(window)
+        expect(page.locator("#window")).to_have_text("Thu 07 Mar 2024 01:58 to 02:37")
 
 
 def test_the_window_the_picker_and_the_mode_keep_each_other(server, visit):
@@ -248,7 +252,9 @@ def test_delays_name_what_stopped_a_run_or_cost_it_time(published):
         "r3": ([], losses, 0),
         "n5": (["n5.extract"], [], 0),
         "now": (["now.stuck"], [], 0),
-        "t": ([], [], 240),
+        "t1": ([], [], 240),
+        "t2": ([], [], 240),
+        "t3": ([], [("t3", "started late", 1000), ("t3.only", "waited", 400)], 240),
     }
 
 

@@ -12,7 +12,9 @@ export class Drawing {
   constructor({ from, to, loaded, zone }) {
     Object.assign(this, { from: Number(from), to: Number(to), loaded: Number(loaded) });
     const clock = new Intl.DateTimeFormat("en-GB", { timeZone: zone, dateStyle: "medium", timeStyle: "medium" });
+    const brief = new Intl.DateTimeFormat("en-GB", { timeZone: zone, day: "numeric", month: "short", hour: "2-digit", minute: "2-digit" });
     this.said = (time) => clock.format(time * 1000);
+    this.saidBriefly = (time) => brief.format(time * 1000).replace(",", "");
   }
 
   /** From 0 to 1 across the window. What lies far outside is brought near, where a browser can still place it. */
@@ -33,18 +35,20 @@ export class Drawing {
     row.ariaLabel = [task.name, ...notes, task.state && `deadline ${task.state}`].filter(Boolean).join(", ");
     const label = element("div", "label", { title: task.name });
     label.append(element("i", "twist"), element("span", "", { textContent: task.name }));
+    if (task.holdsTrouble && !task.isOpen) label.append(element("i", "trouble", { title: "Something in it failed, or is blocked" }));
+    if (task.due) label.append(element("small", "due", { textContent: this.saidBriefly(task.due), title: "Due" }));
     if (task.attempt) label.append(element("small", "", { textContent: `#${task.attempt}` }));
     const isPlain = ["ok", "planned"].includes(task.status);
     const took = element("small", "push", { textContent: isPlain ? task.took : task.status });
     took.dataset.status = task.status;
     label.append(took);
     const track = element("div", "track");
-    if (task.start ?? task.end) track.append(...this.#marks(task, row.ariaLabel));
+    if (task.start ?? task.end) track.append(...this.#marks(task, row.ariaLabel, isSelected));
     row.append(label, track);
     return row;
   }
 
-  *#marks(task, description) {
+  *#marks(task, description, isSelected) {
     const [start, end] = [task.start ?? task.end, task.end ?? task.start];
     const span = this.#mark("span", start, end, `${description}\n${this.said(start)} to ${this.said(end)}`);
     span.dataset.status = task.status;
@@ -54,7 +58,7 @@ export class Drawing {
       span.style.setProperty("--done", `${(100 * (now - left)) / (right - left || 1)}%`);
     }
     yield span;
-    if (task.range?.[0] < task.range?.[1]) yield this.#mark("range", ...task.range);
+    if ((isSelected || !task.parent) && task.range?.[0] < task.range?.[1]) yield this.#mark("range", ...task.range);
     if (task.awaits) yield this.#mark("external awaits", start, start, "Waits for another run");
     if (task.awaited) yield this.#mark("external awaited", end, end, "Awaited by another run");
     if (end < this.from) yield element("small", "before", { textContent: "‹ earlier" });

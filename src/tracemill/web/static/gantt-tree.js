@@ -15,6 +15,7 @@ export class Tree {
       const onRunPath = !parent || (parent.onRunPath && task.critical);
       Object.assign(task, { parent, onRunPath, level: parent ? parent.level + 1 : 0, links: [] });
       if (parent) parent.isParent = true;
+      if (TESTS.trouble(task)) for (const holder of lineage(parent)) holder.holdsTrouble = true;
     }
     for (const [source, target, isExternal] of drawing.links) {
       const link = { source: this.tasks[source], target: this.tasks[target], isExternal };

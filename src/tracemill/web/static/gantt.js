@@ -157,6 +157,7 @@ customElements.define("gantt-chart", class extends HTMLElement {
     const link = event.ctrlKey || event.metaKey || event.shiftKey ? null : target.closest("a");
     const linked = this.tree.byId.get(link?.dataset.task);
     if (task?.isParent && target.matches(".twist")) this.#toggle(task);
+    else if (task && event.detail === 2) this.#zoomTo(task);
     else if (task) this.#select(task);
     else if (target.matches("[data-close]")) this.#select(undefined);
     else if (target.name === "expand") {
@@ -190,11 +191,17 @@ customElements.define("gantt-chart", class extends HTMLElement {
       End: () => go(rows.length),
       ArrowRight: () => task?.isParent && (task.isOpen ? step(1) : this.#toggle(task)),
       ArrowLeft: () => (task?.isParent && task.isOpen ? this.#toggle(task) : task?.parent && this.#select(task.parent)),
+      Enter: () => task && this.#zoomTo(task),
       Escape: () => this.#select(undefined),
     }[event.key];
     if (!action || event.altKey) return;
     event.preventDefault();
     action();
+  }
+
+  #zoomTo({ start, end }) {
+    const margin = (end - start) * 0.06 + 2;
+    if (margin > 0) show(here({ from: written(start - margin), to: written(end + margin) }));
   }
 
   /** Dragging across the chart zooms in on that stretch. */

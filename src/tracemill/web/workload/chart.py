@@ -21,6 +21,7 @@ def _row(task: Task, places: dict[Task, int]) -> dict[str, object]:
         "name": task.name,
         "parent": task.parent and places[task.parent],
         "status": task.status,
+        "due": not task.parent and task.due,
         "start": task.start,
         "end": task.end,
         "took": task.seconds is not None and wording.duration(task.seconds),
