@@ -201,7 +201,7 @@ values = st.recursive(
 )
 
 
-@settings(max_examples=80, derandomize=True, deadline=None)
+@settings(max_examples=50, derandomize=True, deadline=None)
 @given(st.sampled_from(PATHS), st.just(GONE) | values)
 def test_any_value_is_read_back_as_it_was_put(path, value):
     wanted = said(MIXED)

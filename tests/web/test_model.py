@@ -1,6 +1,7 @@
 """The data model's pages."""
 
 import pytest
+from lxml import html
 from playwright.sync_api import expect
 
 from tests.agent.processes import Agent
@@ -8,7 +9,7 @@ from tests.sap_server import SapServer
 from tests.scratch import Scratch
 from tests.serving import Server
 from tests.web.conftest import HOSTILE
-from tracemill.pipelines.extract.trying import table_layout
+from tracemill.pipelines.extract.trying import table_layout, table_problems
 from tracemill.project.editing import revision_of
 from tracemill.web.model.table_form import TableForm, new_tables
 
@@ -134,22 +135,22 @@ def test_a_pipeline_is_started_on_an_sap_system_behind_an_agent(server, visit, f
     assert file.read_text() == SETTINGS + added
 
 
-def test_the_diagram_shows_keys_parents_and_readers_as_text(server, visit, file):
+def test_the_diagram_shows_keys_parents_and_readers_as_text(ask, file):
     items = f"from: order_items\n        key: [{HOSTILE}]\n        parent: {{table: orders, by: {{{HOSTILE}: id}}}}"
     reader = "  p2p: {type: eventlog, events: [{sql: select * from RAW.Items join late.t using (id)}]}\n"
     late = "  late: {type: extract, source: erp, tables: {t: {}}}\n"
     file.write_text(SETTINGS.replace("from: order_items", items) + reader + late)
-    with visit(server) as page:
-        page.goto("model")
-        diagram = page.locator("pan-zoom")
-        expect(diagram.get_by_role("link", name="items")).to_contain_text(HOSTILE)
-        expect(diagram.locator(".parent")).to_have_text(f"{HOSTILE} = id")
-        expect(diagram.locator(".read")).to_have_count(1)
-        expect(diagram.get_by_role("link", name="p2p")).to_have_attribute("href", "/rooms/acme/process/p2p")
+    (diagram,) = html.fromstring(ask("GET", "").text).xpath("//pan-zoom")
+    (edge,) = diagram.find_class("parent")
+    assert edge.text_content().strip() == f"{HOSTILE} = id"
+    assert HOSTILE in diagram.xpath("string(.//a[@aria-label='items'])")
+    assert len(diagram.find_class("read")) == 1
+    assert diagram.xpath(".//a[@aria-label='p2p']/@href") == ["/rooms/acme/process/p2p"]
 
 
 def test_files_are_found_added_and_removed(ask, file):
-    assert 'value="log-1.csv"' in ask("GET", "/search/found?source=drop&pipeline=imports&q=LOG").text
+    found = ask("GET", "/search/found?source=drop&pipeline=imports&q=LOG").text
+    assert 'value="log-1.csv"' in found and "loaded as log" in found
     assert ask("POST", "/tables", pipeline="imports", tables=["2024/log.csv.gz"]).status_code == 204
     assert file.read_text() == SETTINGS.replace("2}}}", "2}, log_2: {from: 2024/log.csv.gz}}}")
     assert ask("DELETE", "/table", pipeline="imports", table="log_2").status_code == 204
@@ -161,6 +162,17 @@ def test_the_columns_of_files_follow_their_format(server, file):
     with server.scratches[0].open() as project:
         layout = table_layout(project.settings.pipelines["imports"], "log", project.around)
     assert (layout.name, [column.name for column in layout.columns]) == ("log-1.csv", ["case", "step"])
+
+
+@pytest.mark.parametrize(
+    ("keys", "problem"),
+    [("where: step = 'x'", ""), ("where: stp = 1", "`where` failed"), ("columns: [stp]", "Did you mean 'step'")],
+)
+def test_a_change_is_tried_on_the_newest_file(server, file, keys, problem):
+    file.write_text(SETTINGS.replace("header_line: 2", f"header_line: 2, {keys}"))
+    with server.scratches[0].open() as project:
+        problems = table_problems(project.settings.pipelines["imports"], "log", project.around)
+    assert [problem in found for found in problems] == [True] * bool(problem)
 
 
 @pytest.mark.parametrize("origin", ["../tracemill.yaml", "a/../../*.csv", "/srv/*.csv", "..\\x.csv", "C:x.csv"])

@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 import pytest
+from lxml import html
 from playwright.sync_api import expect
 
 from tests.sap_server import SapServer
@@ -88,6 +89,8 @@ def test_run_watch_cancel_and_roll_back(server, sap, visit):
         expect(page.locator("#state")).to_contain_text("2 in 1 table")
         expect(page.locator("#history .badge")).to_have_text(["cancelled", "rolled back", "succeeded"])
         expect(page.locator("#history details").last).to_contain_text("published")
+        page.get_by_text("Cancelled", exact=True).click()
+        expect(page.locator("#history .badge")).to_have_text(["cancelled"])
 
 
 def test_a_schedule_is_shown_in_words_and_saved(server, visit, file):
@@ -140,7 +143,7 @@ def test_a_schedule_is_set_and_taken_away(server, file):
     assert "Save schedule" not in admin.get(f"{server.url}/rooms/acme/runs/raw").text
 
 
-def test_history_has_pages_and_keeps_desktop_messages_from_viewers(server, visit):
+def test_history_has_pages_and_keeps_desktop_messages_from_viewers(server):
     def failing(run):
         run.warn(f"Odd {HOSTILE}")
         raise DataError(f"Bad {HOSTILE}")
@@ -149,15 +152,11 @@ def test_history_has_pages_and_keeps_desktop_messages_from_viewers(server, visit
         for _ in range(26):
             with pytest.raises(DataError):
                 project.store.run("desktop", failing, RunOptions(), Observer())
-    with visit(server) as page:
-        page.goto("runs")
-        page.get_by_text("Failed", exact=True).click()
-        page.wait_for_url("**/runs?result=failed")
-        expect(page.locator("#history .badge")).to_have_text(["failed"] * 25)
-        page.get_by_role("link", name="Older").click()
-        expect(page.locator("#history summary")).to_have_count(1)
-        page.locator("#history summary").press("Enter")
-        expect(page.locator("#history .notice:visible")).to_have_text([f"Bad {HOSTILE}", f"Odd {HOSTILE}"])
+    admin, address = server.caller("admin"), f"{server.url}/rooms/acme/runs?result=failed"
+    newer, older = (html.fromstring(admin.get(f"{address}&page={n}").text).get_element_by_id("history") for n in (1, 2))
+    assert [badge.text for badge in newer.find_class("badge")] == ["failed"] * 25
+    assert newer.xpath(".//nav/a/@href") == ["/rooms/acme/runs?result=failed&page=2#history"]
+    assert [notice.text for notice in older.find_class("notice")] == [f"Bad {HOSTILE}", f"Odd {HOSTILE}"]
     viewer = server.caller("viewer")
     for path in ("runs", "runs/desktop"):
         text = viewer.get(f"{server.url}/rooms/acme/{path}").text

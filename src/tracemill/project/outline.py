@@ -37,7 +37,7 @@ def outline(text: str) -> Node | None:
     """None if the text holds only comments."""
     found = YAML(typ="safe", pure=True).parse(text)
     first = next((event for event in found if isinstance(event, events.NodeEvent)), None)
-    return first and _node(first, found, text)
+    return None if first is None else _node(first, found, text)
 
 
 def _node(event: Any, following: Iterator[Any], text: str) -> Node:

@@ -4,6 +4,7 @@ Dumping a whole document would even out blanks and indentation, and move or drop
 """
 
 import difflib
+import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -47,9 +48,7 @@ def same(one: Any, other: Any) -> bool:
 
 
 def _spelled(value: Any) -> str:
-    if isinstance(value, dict):
-        return repr(sorted((key, _spelled(inner)) for key, inner in value.items()))
-    return f"[{','.join(map(_spelled, value))}]" if isinstance(value, list) else repr(value)
+    return json.dumps(value, sort_keys=True, default=str)
 
 
 class _Splicer:
@@ -136,22 +135,19 @@ class _Splicer:
                     comments[before] += self._newline + own_lines
         parts = [opening]
         for position, one in enumerate(wanted, 1):
-            n, is_last = one.origin, position == len(wanted)
-            body = _pair(one) if n is None else self._entry(entries[n], entries[n].value.end, one, None)
-            comment = "" if n is None else comments[n]
-            blank = blanks[-1] if is_last else usual if n in (None, len(entries) - 1) else blanks[n or 0]
-            parts += [
-                body,
-                last_comma if is_last else ",",
-                comment,
-                next_line if comment and "\n" not in blank else blank,
-            ]
+            if (old := one.origin) is None:
+                body, comment, blank = _pair(one), "", usual
+            else:
+                body, comment = self._entry(entries[old], entries[old].value.end, one, None), comments[old]
+                blank = blanks[old] if old < len(entries) - 1 else usual
+            comma, blank = (last_comma, blanks[-1]) if position == len(wanted) else (",", blank)
+            parts += [body, comma, comment, next_line if comment and "\n" not in blank else blank]
         return entries[0].start, node.end - 1, "".join(parts)
 
     def _entry(self, entry: Entry, end: int, wanted: _Wanted, column: int | None) -> str:
         """The text from the entry's start to `end`, with its new value. Inside brackets, `column` is None."""
         text, node, new = self._text, entry.value, wanted.new
-        if same(wanted.old, new) and not _reordered(wanted.old, new):
+        if json.dumps(wanted.old, default=str) == json.dumps(new, default=str):  # The order of keys counts here.
             return text[entry.start : end]
         unfolds = column is not None and _is_section(new) and not node.entries and entry.key is not None
         if type(new) is node.kind and not unfolds and (new or node.style == "flow"):
@@ -205,11 +201,6 @@ def _items(old: list[Any], new: list[Any]) -> Iterator[_Wanted]:
     for position, item in enumerate(new):
         origin = origins.get(position)
         yield _Wanted(None, item, origin, None if origin is None else old[origin])
-
-
-def _reordered(old: Any, new: Any) -> bool:
-    """Of two values that are the same but perhaps for the order of their keys."""
-    return repr(old) != repr(new)
 
 
 def _pair(wanted: _Wanted) -> str:

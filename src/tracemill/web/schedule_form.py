@@ -24,7 +24,7 @@ class ScheduleForm(Body):
     minute: str = "0"
     time: str = "02:00"
     days: dict[str, str] = {}
-    cron: str = Field("0 2 * * 1-5", max_length=500)
+    cron: str = Field(default="0 2 * * 1-5", max_length=500)
     at: str = ""
     revision: str = ""
 

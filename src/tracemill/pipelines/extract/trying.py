@@ -1,13 +1,16 @@
 """Asks the source about one table, for someone who is editing its settings."""
 
 from contextlib import suppress
+from dataclasses import replace
 
 import pyarrow as pa
 
+from tracemill.errors import DataError, SourceError
 from tracemill.pipelines.extract.files import matching_files, no_files
 from tracemill.pipelines.extract.loading import check
 from tracemill.pipelines.extract.settings import FILE_KEYS, Extract
 from tracemill.pipelines.protocol import Surroundings
+from tracemill.sources.conditions import Verbatim
 from tracemill.sources.protocol import FILE_COLUMN, ROW_COLUMN, Column, FileSource, Nowhere, Selection, TableLayout
 
 
@@ -17,24 +20,43 @@ def table_layout(pipeline: Extract, name: str, around: Surroundings) -> TableLay
     with around.open_source(pipeline.source) as source:
         if not isinstance(source, FileSource):
             return source.describe(settings.origin or name)
-        if not (files := matching_files(source, name, settings.origin)):
-            raise no_files(source, name, settings.origin)
-        if not settings.model_fields_set & FILE_KEYS:
-            return source.describe(files[-1].name)
+        selection = _newest_file(source, pipeline, name, around)
         # Only a read is told the sheet, the encoding and the types.
-        file_format, first = settings.file_format(*pipeline.time_spelling(name, around)), _FirstChunk()
-        selection = Selection(
-            table=files[-1].name, private=settings.pseudonymize, chunk_rows=100, file_format=file_format
-        )
-        with suppress(_EnoughError):
-            source.read(selection, first)
-        return TableLayout(selection.table, first.columns)
+        return _begun(source, selection) if settings.model_fields_set & FILE_KEYS else source.describe(selection.table)
 
 
 def table_problems(pipeline: Extract, name: str, around: Surroundings) -> list[str]:
-    """What `check` finds in the table and its parents."""
+    """What `check` finds in the table and its parents. A file is read up to the first rows that pass the filter."""
     tables = {table: pipeline.tables[table] for table in (name, *pipeline.ancestors(name))}
-    return check(pipeline.model_copy(update={"tables": tables}), around)
+    if problems := check(pipeline.model_copy(update={"tables": tables}), around):
+        return problems
+    settings = pipeline.tables[name]
+    with around.open_source(pipeline.source) as source:
+        if isinstance(source, FileSource):
+            columns = settings.columns and tuple(dict.fromkeys([*settings.columns, *(settings.key or ())]))
+            condition = Verbatim(settings.where) if settings.where else None
+            try:
+                _begun(
+                    source, replace(_newest_file(source, pipeline, name, around), columns=columns, condition=condition)
+                )
+            except (DataError, SourceError) as error:
+                return [str(error)]
+    return []
+
+
+def _newest_file(source: FileSource, pipeline: Extract, name: str, around: Surroundings) -> Selection:
+    settings = pipeline.tables[name]
+    if not (files := matching_files(source, name, settings.origin)):
+        raise no_files(source, name, settings.origin)
+    file_format = settings.file_format(*pipeline.time_spelling(name, around))
+    return Selection(table=files[-1].name, private=settings.pseudonymize, chunk_rows=1000, file_format=file_format)
+
+
+def _begun(source: FileSource, selection: Selection) -> TableLayout:
+    first = _FirstChunk()
+    with suppress(_EnoughError):
+        source.read(selection, first)
+    return TableLayout(selection.table, first.columns)
 
 
 class _EnoughError(Exception):

@@ -38,7 +38,7 @@ def column_rows(pipeline: Extract, table: str, layout: dict[str, Any] | None, lo
     return [
         ColumnRow(
             name=name,
-            type=known.get(name, {}).get("source_type") or known.get(name, {}).get("type", ""),
+            type=known.get(name, {}).get("source_type") or known.get(name, {}).get("type", "").upper(),
             description=known.get(name, {}).get("description", ""),
             missing=layout is not None and name not in known,
             loaded=settings.columns is None or name in chosen,

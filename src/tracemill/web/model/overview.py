@@ -1,6 +1,7 @@
 """An extract's tables, as the settings and the published run tell of them. The source is not asked."""
 
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 
 from fastapi import HTTPException
 
@@ -49,3 +50,13 @@ def model_tables(name: str, pipeline: Extract, project: ProjectSettings, publish
         follows = any(ancestor.cursor or ancestor.changes for ancestor in ancestors)
         tables.append(ModelTable(table, settings, key, follows, pin.rows if pin else None, readers))
     return tables
+
+
+def loaded_as(tables: dict[str, TableSettings], origin: str, *, are_files: bool) -> str | None:
+    """The first of `tables` that loads this table or file of the source."""
+    for name, table in tables.items():
+        if origin.lower() == (table.origin or name).lower():
+            return name
+        if are_files and fnmatchcase(origin, table.origin or f"{name}.*"):
+            return name
+    return None

@@ -1,5 +1,6 @@
 """The model's pages. What only the source can tell is fetched afterwards, since that may be slow, or fail."""
 
+from functools import partial
 from typing import Annotated, Any
 
 from fastapi import APIRouter, HTTPException, Query, Request, Response
@@ -14,7 +15,7 @@ from tracemill.server.access import Admin, Visit
 from tracemill.sources.protocol import FILE_COLUMN, ROW_COLUMN
 from tracemill.web.model.columns import column_rows
 from tracemill.web.model.diagram import draw_model
-from tracemill.web.model.overview import extract_of, model_tables
+from tracemill.web.model.overview import extract_of, loaded_as, model_tables
 from tracemill.web.model.sources import ask, search, source_kind
 from tracemill.web.model.table_form import FORM_KEYS
 from tracemill.web.rendering import page, room_url
@@ -45,19 +46,20 @@ def model(request: Request, visit: Admin, pipeline: str | None = None) -> Respon
 @router.get("/search")
 def search_page(request: Request, visit: Admin, source: str, pipeline: str | None = None, q: Words = "") -> Response:
     """Without a `pipeline`, the ticked tables start a new one."""
-    _present(visit, source, pipeline)
+    _extract_on(visit, source, pipeline)
     kind, revision = source_kind(visit, source), revision_of(visit.room.file)
     return page(request, visit, "model/search.html", source=source, name=pipeline, q=q, kind=kind, revision=revision)
 
 
 @router.get("/search/found")
 async def found(request: Request, visit: Admin, source: str, pipeline: str | None = None, q: Words = "") -> Response:
-    present, problem, tables = _present(visit, source, pipeline), None, []
+    extract, problem, tables = _extract_on(visit, source, pipeline), None, []
+    known = partial(loaded_as, extract.tables if extract else {}, are_files=source_kind(visit, source) == "files")
     try:
         tables = await search(visit, source, q)
     except TracemillError as error:
         problem = str(error)
-    shown = {"tables": tables[:_SHOWN_TABLES], "total": len(tables), "present": present, "problem": problem}
+    shown = {"tables": tables[:_SHOWN_TABLES], "total": len(tables), "loaded_as": known, "problem": problem}
     return page(request, visit, "model/found.html", name=pipeline, q=q, **shown)
 
 
@@ -111,11 +113,8 @@ def _loaded_columns(visit: Visit, pipeline: str, table: str) -> list[str]:
     return [name for name in names if name not in (FILE_COLUMN, ROW_COLUMN)]
 
 
-def _present(visit: Visit, source: str, pipeline: str | None) -> dict[str, str]:
-    """The source's tables that the pipeline loads already, in lower case, each with its name there."""
-    source_kind(visit, source)
-    if pipeline is None:
-        return {}
-    if (extract := extract_of(visit, pipeline)).source != source:
+def _extract_on(visit: Visit, source: str, pipeline: str | None) -> Extract | None:
+    extract = None if pipeline is None else extract_of(visit, pipeline)
+    if extract and extract.source != source:
         raise HTTPException(400, f"{pipeline} reads the source {extract.source}, not {source}.")
-    return {(table.origin or name).lower(): name for name, table in extract.tables.items()}
+    return extract

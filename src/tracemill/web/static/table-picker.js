@@ -29,7 +29,7 @@ customElements.define(
     }
 
     showTicks() {
-      for (const box of this.querySelectorAll(".found input:enabled")) box.checked = this.ticked.has(box.value);
+      for (const box of this.querySelectorAll(".found input")) box.checked = this.ticked.has(box.value);
       const items = [...this.ticked].map((table) => {
         const untick = document.createElement("button");
         Object.assign(untick, { type: "button", className: "quiet", textContent: "×", ariaLabel: `Untick ${table}` });
