@@ -3,7 +3,7 @@
 import difflib
 import re
 from collections.abc import Iterable
-from typing import cast
+from typing import Self, cast
 
 
 class TracemillError(Exception):
@@ -11,6 +11,13 @@ class TracemillError(Exception):
 
     retryable = False
     exit_status = 1
+    quotes: tuple[str, ...] = ()
+    quoted_column: str | None = None
+
+    def quoting(self, *quotes: str, column: str | None = None) -> Self:
+        """Notes which parts of the message come from the input's rows, and from which column if that is known."""
+        self.quotes, self.quoted_column = quotes, column
+        return self
 
 
 class SettingsError(TracemillError):
@@ -39,6 +46,12 @@ class SourceUnavailableError(SourceError):
 
 class TargetError(TracemillError):
     """A target database could not be brought up to date. What is published stays published."""
+
+    retryable = True
+
+
+class EngineError(TracemillError):
+    """A Dask cluster could not be reached, or could not do a run's work."""
 
     retryable = True
 

@@ -12,6 +12,7 @@ from typing import ClassVar, Self
 
 from pydantic import Field, model_validator
 
+from tracemill.engine.settings import EngineSettings
 from tracemill.errors import SettingsError
 from tracemill.pipelines.schedule import OnUpload, Schedule
 from tracemill.settings import DateOrder, Duration, Misplaced, Settings
@@ -37,6 +38,7 @@ class Surroundings:
     tombstones: Callable[[str], Tombstones]
     exchange: Callable[[], Exchange]
     agent_wait: timedelta
+    engine: EngineSettings | None
 
     @contextmanager
     def open_source(self, name: str, run: Run | None = None) -> Iterator[Source]:

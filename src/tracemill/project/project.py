@@ -57,6 +57,7 @@ class Project:
             pseudonym_key=lambda: pseudonym_key(self.store.catalog, self.store.folders),
             tombstones=lambda pipeline: Tombstones(self.store.catalog, pipeline),
             exchange=lambda: self.store.exchange,
+            engine=settings.engine,
             agent_wait=settings.agent_wait,
         )
 

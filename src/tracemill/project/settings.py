@@ -5,9 +5,11 @@ from datetime import timedelta
 from graphlib import CycleError, TopologicalSorter
 from typing import Annotated, Literal, Self
 
-from pydantic import ByteSize, Field, field_validator, model_validator
+from pydantic import ByteSize, Field, TypeAdapter, field_validator, model_validator
 
+from tracemill.engine.settings import EngineSettings
 from tracemill.errors import SettingsError, suggestion
+from tracemill.memory import LEAST_LIMIT
 from tracemill.pipelines.eventlog.settings import EventLog
 from tracemill.pipelines.extract.settings import Extract
 from tracemill.pipelines.taskmining.settings import TaskMining
@@ -34,7 +36,8 @@ class ProjectSettings(Settings):
     name: str | None = None
     timezone: Zone = "UTC"
     date_order: DateOrder | None = None
-    memory_limit: str | None = None
+    memory_limit: int | None = None
+    engine: EngineSettings | None = None
     agent_wait: Duration = timedelta(seconds=60)
     notify: Notify | None = None
     server: ServerSettings = Field(default_factory=ServerSettings)
@@ -46,12 +49,16 @@ class ProjectSettings(Settings):
     def _empty_section(cls, section: object) -> object:
         return {} if section is None else section
 
-    @field_validator("memory_limit")
+    @field_validator("memory_limit", mode="before")
     @classmethod
-    def _size(cls, size: str | None) -> str | None:
-        if size is not None and not re.fullmatch(r"\d+(\.\d+)? ?[MGT]i?B", size, re.IGNORECASE):
-            raise ValueError(f"{size!r} is not a size. Write it like 500MB or 4GB")
-        return size
+    def _size(cls, size: object) -> int | None:
+        if size is None:
+            return None
+        if not re.fullmatch(r"\d+(\.\d+)? ?[MGT]i?B", str(size), re.IGNORECASE):
+            raise ValueError(f"{size!r} is not a size. Write it like 1500MB or 4GB")
+        if (limit := TypeAdapter(ByteSize).validate_python(size)) < LEAST_LIMIT:
+            raise ValueError(f"{size} is too little for a run. Write at least {LEAST_LIMIT / 1e9:g}GB")
+        return int(limit)
 
     @model_validator(mode="after")
     def _references_hold(self) -> Self:

@@ -70,6 +70,7 @@ class Run:
         self.since = options.since
         self.published = published
         """Every pipeline's tables as they were when this run began."""
+        self.memory = published.memory
         self.scratch = scratch
         """A folder that is deleted when the run ends."""
         last = published.publications.get(self.pipeline)

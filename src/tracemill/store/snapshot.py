@@ -14,6 +14,7 @@ import sqlalchemy as sa
 
 from tracemill import duck
 from tracemill.errors import QueryError, SettingsError, StoreError, VersionExpiredError, suggestion
+from tracemill.memory import Memory
 from tracemill.store import history, parquet
 from tracemill.store.catalog import audit
 from tracemill.store.delta import TableVersion
@@ -66,7 +67,7 @@ class Snapshot:
     """Pinned versions only. Whatever is published later, it goes on showing the same rows."""
 
     def __init__(
-        self, folders: Folders, published: dict[str, Publication], meta: dict[str, pa.Table], memory_limit: str | None
+        self, folders: Folders, published: dict[str, Publication], meta: dict[str, pa.Table], memory_limit: int | None
     ) -> None:
         self.publications = published
         self.pins: dict[TableName, Pin] = {
@@ -76,7 +77,7 @@ class Snapshot:
         }
         self._meta = meta
         self._folders = folders
-        self._memory_limit = memory_limit
+        self.memory = Memory(memory_limit)
         self._versions: dict[TableName, TableVersion] = {}
 
     @property
@@ -92,7 +93,7 @@ class Snapshot:
             if name != "audit"
         }
         shown = {name: one for name, one in self.publications.items() if name not in pipelines}
-        return Snapshot(self._folders, shown, meta, self._memory_limit)
+        return Snapshot(self._folders, shown, meta, self.memory.limit)
 
     def built_from(self, pipelines: set[str]) -> set[str]:
         """The event logs that hold their data, directly or through others, whatever the settings say now."""
@@ -142,7 +143,7 @@ class Snapshot:
 
     def connect(self, scratch: Path) -> duck.Connection:
         """A database that can reach the project's tables and the folder `scratch`, and no other file."""
-        db = duck.connect(spill=scratch / "spill", memory_limit=self._memory_limit)
+        db = self.memory.connect(scratch / "spill")
         folders = ", ".join(map(duck.text, parquet.spellings(self._folders.tables, scratch)))
         db.execute(f"set allowed_directories = [{folders}]; set enable_external_access = false")
         return db

@@ -36,7 +36,7 @@ class Cleaning:
 
 
 class Store:
-    def __init__(self, root: Path, memory_limit: str | None = None) -> None:
+    def __init__(self, root: Path, memory_limit: int | None = None) -> None:
         self.folders = Folders(root)
         try:
             self.folders.staging.mkdir(parents=True, exist_ok=True)

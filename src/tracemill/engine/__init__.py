@@ -1,0 +1,1 @@
+"""Runs jobs, which are functions from files to files, in this process or on a Dask cluster."""

@@ -1,0 +1,115 @@
+"""Jobs on a Dask cluster whose workers see the project's folder."""
+
+import pickle
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import contextmanager, suppress
+
+from distributed import Client, Future, KilledWorker
+
+from tracemill.engine import worker
+from tracemill.engine.jobs import Job, Workshop, Written
+from tracemill.engine.settings import EngineSettings
+from tracemill.errors import EngineError
+
+_POLL_SECONDS = 0.25
+
+
+@contextmanager
+def connected(
+    settings: EngineSettings, workshop: Workshop, raise_if_stopped: Callable[[], None]
+) -> Iterator["Cluster"]:
+    """On leaving, or if this process dies, the scheduler drops the jobs that have not begun."""
+    try:
+        client = Client(settings.dask, timeout=settings.wait.total_seconds(), set_as_default=False)
+    except (OSError, RuntimeError, TypeError) as error:
+        raise EngineError(
+            f"The Dask scheduler at {settings.dask} cannot be reached: {error}. Start it, or correct `engine`."
+        ) from error
+    try:
+        cluster = Cluster(client, settings, workshop, raise_if_stopped)
+        cluster.check_workers()
+        yield cluster
+    finally:
+        client.close()
+
+
+class Cluster:
+    def __init__(
+        self, client: Client, settings: EngineSettings, workshop: Workshop, raise_if_stopped: Callable[[], None]
+    ) -> None:
+        self._client = client
+        self._settings = settings
+        self._workshop = workshop
+        self._raise_if_stopped = raise_if_stopped
+        self._needs = (worker.versions(), str(workshop.folder))
+        self.slots = self._await_workers()
+
+    def check_workers(self) -> None:
+        with self._reaching_scheduler():
+            answers = self._client.run(worker.check, *self._needs, on_error="return")
+        for address, problem in sorted(answers.items()):
+            if isinstance(problem, ImportError):
+                problem = f"{problem}. Install the same tracemill everywhere."
+            # One that has just died is the scheduler's to deal with.
+            if problem and not isinstance(problem, OSError):
+                raise EngineError(f"The Dask worker {address} cannot be used: {problem}")
+
+    def perform(self, jobs: Sequence[Job]) -> Iterator[Written]:
+        orders = [pickle.dumps((self._workshop, job)) for job in jobs]
+        with self._reaching_scheduler():
+            futures = [
+                self._client.submit(worker.perform, *self._needs, order, pure=False, priority=-number)
+                for number, order in enumerate(orders)
+            ]
+        for future in futures:
+            written = self._result(future)
+            future.release()  # Or it would be made again if its worker died.
+            yield written
+
+    def _result(self, future: Future) -> Written:
+        while True:
+            self._raise_if_stopped()
+            try:
+                with suppress(TimeoutError):
+                    written: Written = future.result(_POLL_SECONDS)
+                    return written
+            except CancelledError as error:
+                raise self._lost() from error
+            except KilledWorker as error:
+                raise EngineError(
+                    f"One job ended {error.allowed_failures + 1} Dask workers in turn, perhaps for want of memory. "
+                    "Give them more, or lower `memory_limit`."
+                ) from error
+            except EngineError as error:
+                raise EngineError(f"A Dask worker cannot be used: {error}") from error
+            self._await_workers()
+
+    def _await_workers(self) -> int:
+        """Returns how many threads they have."""
+        seconds = self._settings.wait.total_seconds()
+        deadline = time.monotonic() + seconds
+        while True:
+            with self._reaching_scheduler():
+                if threads := sum(self._client.nthreads().values()):
+                    return int(threads)
+            if time.monotonic() > deadline:
+                raise EngineError(
+                    f"The Dask scheduler at {self._settings.dask} has had no workers for {seconds:g} s. "
+                    f"Start some with `dask worker {self._settings.dask}`."
+                )
+            self._raise_if_stopped()
+            time.sleep(_POLL_SECONDS)
+
+    @contextmanager
+    def _reaching_scheduler(self) -> Iterator[None]:
+        if self._client.status != "running":
+            raise self._lost()
+        try:
+            yield
+        except (OSError, CancelledError) as error:
+            raise self._lost() from error
+
+    def _lost(self) -> EngineError:
+        return EngineError(f"The Dask scheduler at {self._settings.dask} went away or dropped the jobs. Run again.")

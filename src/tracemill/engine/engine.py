@@ -1,0 +1,60 @@
+"""What a pipeline hands its jobs to."""
+
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import ExitStack, contextmanager
+from typing import Protocol
+
+from tracemill.engine.jobs import Job, Workshop, Written
+from tracemill.engine.settings import EngineSettings
+from tracemill.errors import SettingsError
+from tracemill.store.run import Run
+
+_POLL_SECONDS = 0.1
+
+
+class Engine(Protocol):
+    @property
+    def slots(self) -> int:
+        """How many jobs it runs at once."""
+
+    def perform(self, jobs: Sequence[Job]) -> Iterator[Written]:
+        """One result for each job, in the jobs' order."""
+
+
+@contextmanager
+def started(settings: EngineSettings | None, run: Run, *, side_by_side: int = 1) -> Iterator[Engine]:
+    """Leaving stops whatever still runs. With no cluster, `side_by_side` jobs run at once, or one on all cores."""
+    folder = run.scratch / f"jobs-{uuid.uuid4().hex}"
+    workshop = Workshop(folder, run.memory, single_threaded=bool(settings) or side_by_side > 1)
+    if settings:
+        try:
+            from tracemill.engine.cluster import connected
+        except ModuleNotFoundError as error:
+            raise SettingsError(f"`engine` needs Dask ({error}). Install it: pip install 'tracemill[dask]'") from None
+        with workshop.opened(), connected(settings, workshop, run.raise_if_stopped) as cluster:
+            yield cluster
+    else:
+        with ExitStack() as stack:
+            pool = ThreadPoolExecutor(side_by_side, "job")
+            stack.callback(pool.shutdown, cancel_futures=True)
+            stack.enter_context(workshop.opened())
+            yield _Threads(pool, side_by_side, workshop, run.raise_if_stopped)
+
+
+class _Threads:
+    def __init__(
+        self, pool: ThreadPoolExecutor, slots: int, workshop: Workshop, raise_if_stopped: Callable[[], None]
+    ) -> None:
+        self.slots = slots
+        self._pool = pool
+        self._workshop = workshop
+        self._raise_if_stopped = raise_if_stopped
+
+    def perform(self, jobs: Sequence[Job]) -> Iterator[Written]:
+        for future in [self._pool.submit(self._workshop.attempt, job) for job in jobs]:
+            self._raise_if_stopped()
+            while not wait([future], _POLL_SECONDS).done:
+                self._raise_if_stopped()
+            yield future.result()
