@@ -10,6 +10,7 @@ from tracemill import duck
 from tracemill.errors import TracemillError
 from tracemill.pipelines.protocol import Pipeline
 from tracemill.pipelines.schedule import Cron
+from tracemill.project import lineage
 from tracemill.project.notify import Notify
 from tracemill.project.settings import ProjectSettings
 from tracemill.store import sent_alerts
@@ -36,7 +37,7 @@ class Alert:
 
 def current_alerts(settings: ProjectSettings, store: Store) -> list[Alert]:
     published, zone = store.snapshot(), ZoneInfo(settings.timezone)
-    personal = settings.personal(published)
+    personal = settings.personal(published) | lineage.quoting(store.catalog)
     found = list(_offline_agents(settings, store, zone))
     for name, pipeline in settings.pipelines.items():
         found += _failed_runs(name, store, quote=name not in personal)

@@ -2,6 +2,7 @@
 
 from tracemill.errors import SettingsError, TracemillError
 from tracemill.pipelines.protocol import Surroundings
+from tracemill.project import lineage
 from tracemill.project.runner import Runner
 from tracemill.project.settings import ProjectSettings
 from tracemill.store.desktops import Desktops
@@ -28,7 +29,8 @@ def forget(
     store.run(name, erase, options, observer)
     Desktops(store.catalog, name).erase([person(around.pseudonym_key(), user)])
     store.erase(name, keep_current=True)  # Unlike a run's own cleaning, this raises if a file stays.
-    built_from_it = store.snapshot().built_from({name})
+    published = store.snapshot()
+    built_from_it = {other for other in published.publications if name in lineage.origins(published, other)} - {name}
     try:
         rebuild = built_from_it & settings.pipelines.keys()
         Runner(settings, store, around, observer).run(rebuild, options, changed=[name])

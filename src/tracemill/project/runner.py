@@ -7,6 +7,7 @@ from functools import partial
 
 from tracemill.errors import AlreadyRunningError, TracemillError
 from tracemill.pipelines.protocol import Surroundings
+from tracemill.project import lineage
 from tracemill.project.settings import ProjectSettings
 from tracemill.store import audit
 from tracemill.store.history import RunRecord
@@ -94,7 +95,11 @@ class Runner:
         pipeline = self._settings.pipelines[name]
         if pipeline.type == "taskmining":
             audit.note_privacy(self._store.catalog, name, pipeline.privacy.for_audit())
+        if name in self._settings.personal(run.published):
+            lineage.note_quoting(self._store.catalog, name)
         pipeline.run(run, self._around)
+        if pipeline.derived:
+            lineage.pass_on(run.published, self._settings.upstream(name), run.state)
 
     def _holds_erased_data(self, name: str, published: Snapshot) -> bool:
         """Whether something that it reads has erased its history since this pipeline last did."""

@@ -13,8 +13,8 @@ from tracemill.memory import LEAST_LIMIT
 from tracemill.pipelines.eventlog.settings import EventLog
 from tracemill.pipelines.extract.settings import Extract
 from tracemill.pipelines.taskmining.settings import TaskMining
-from tracemill.pipelines.taskmining.tables import LABELED
 from tracemill.pipelines.workload.settings import Workload
+from tracemill.project import lineage
 from tracemill.project.notify import Notify
 from tracemill.settings import DateOrder, Duration, Misplaced, Settings, TableNames, Zone
 from tracemill.sources.settings import SourceSettings
@@ -91,11 +91,11 @@ class ProjectSettings(Settings):
         Tables that have left the settings count too, since nothing says any more what they are.
         """
         found = set(published.publications.keys() - self.pipelines.keys())
-        found |= {name for name in published.publications if (name, LABELED) in published.pins}
+        found |= {name for name in published.publications if lineage.origins(published, name)}
         for name in self.run_order():
             if self.pipelines[name].takes_uploads or self.upstream(name) & found:
                 found.add(name)
-        return found | published.built_from(found)
+        return found
 
     def run_order(self) -> list[str]:
         """Each pipeline after those it reads, and otherwise as written."""

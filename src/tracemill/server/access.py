@@ -11,6 +11,7 @@ from fastapi import Depends, HTTPException, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
 from tracemill.errors import suggestion
+from tracemill.project import lineage
 from tracemill.project.project import Project
 from tracemill.project.settings import PipelineSettings
 from tracemill.server.room import Room
@@ -51,6 +52,11 @@ class Visit:
         """The pipelines whose rows this caller may not see."""
         return set() if self.is_admin else self.personal
 
+    @cached_property
+    def hidden_messages(self) -> set[str]:
+        """The pipelines whose errors and warnings this caller may not see, since they may quote such a row."""
+        return set() if self.is_admin else self.personal | lineage.quoting(self.project.store.catalog)
+
     def pipeline(self, name: str, kind: str | None = None) -> PipelineSettings:
         known = {n: one for n, one in self.project.settings.pipelines.items() if kind in (None, one.type)}
         if name not in known:
@@ -71,8 +77,7 @@ class Visit:
         audit.record(catalog, account=self.account.name, action=action, pipeline=pipeline, detail=detail)
 
     def shown(self, run: RunRecord) -> RunRecord:
-        """Errors and warnings may quote a row."""
-        if run.pipeline not in self.hidden:
+        if run.pipeline not in self.hidden_messages:
             return run
         return replace(run, error=run.error and "An admin can see why.", warnings=[])
 

@@ -84,9 +84,9 @@ class Snapshot:
     def names(self) -> list[TableName]:
         return [*self.pins, *(("meta", table) for table in self._meta)]
 
-    def without(self, pipelines: Collection[str]) -> "Snapshot":
-        """Also without their runs, whose errors may quote a row, and without the audit."""
-        hidden = pa.array(pipelines, pa.string())
+    def without(self, pipelines: Collection[str], *, runs_of: Collection[str] = ()) -> "Snapshot":
+        """Also without their runs and the `runs_of` others, whose errors may quote a row, and without the audit."""
+        hidden = pa.array([*pipelines, *runs_of], pa.string())
         meta = {
             name: table.filter(pc.invert(pc.is_in(table["pipeline"], hidden)))
             for name, table in self._meta.items()
@@ -94,17 +94,6 @@ class Snapshot:
         }
         shown = {name: one for name, one in self.publications.items() if name not in pipelines}
         return Snapshot(self._folders, shown, meta, self.memory.limit)
-
-    def built_from(self, pipelines: set[str]) -> set[str]:
-        """The event logs that hold their data, directly or through others, whatever the settings say now."""
-        reads = {
-            log: {table.partition(".")[0] for table in publication.state.get("inputs", ())}
-            for log, publication in self.publications.items()
-        }
-        found = set(pipelines)
-        while more := {log for log, read in reads.items() if read & set(map(str.lower, found))} - found:
-            found |= more
-        return found - pipelines
 
     def read_by(self, query: str) -> list[TableName]:
         named = named_tables(query)

@@ -139,4 +139,5 @@ def answer(visit: Visit, query: str, rows: int) -> pa.Table:
     elif visit.is_admin:
         visit.reach(personal, "query", "any table")
     limits = confined.Limits(time=settings.server.query_time, memory_bytes=settings.server.query_memory, rows=rows)
-    return confined.query(published if visit.is_admin else published.without(personal), query, limits)
+    shown = published if visit.is_admin else published.without(personal, runs_of=visit.hidden_messages)
+    return confined.query(shown, query, limits)

@@ -1,0 +1,36 @@
+"""Where desktop data has gone. Each run notes that, since the settings can change and the tables stay."""
+
+from collections.abc import Iterable
+
+from tracemill.pipelines.taskmining.tables import LABELED
+from tracemill.store import facts
+from tracemill.store.catalog import Catalog
+from tracemill.store.publications import State
+from tracemill.store.snapshot import Snapshot
+
+_ORIGINS = "desktop data from"
+_QUOTING = "pipelines whose runs may quote desktop data"
+
+
+def origins(published: Snapshot, name: str) -> set[str]:
+    """The task-mining pipelines whose events its published tables hold, directly or through event logs."""
+    if (name, LABELED) in published.pins:
+        return {name}
+    return set(published.publications[name].state.get(_ORIGINS, ())) if name in published.publications else set()
+
+
+def pass_on(published: Snapshot, read: Iterable[str], state: State) -> None:
+    """Notes in an event log's `state` the origins of the pipelines that it has `read`."""
+    state[_ORIGINS] = sorted({origin for name in read for origin in origins(published, name)})
+
+
+def quoting(catalog: Catalog) -> set[str]:
+    """The pipelines that have ever run on desktop data. Their errors and warnings outlast their tables."""
+    with catalog.reading() as connection:
+        return set(facts.get(connection, _QUOTING) or ())
+
+
+def note_quoting(catalog: Catalog, name: str) -> None:
+    if name not in quoting(catalog):
+        with catalog.writing() as connection:
+            facts.put(connection, _QUOTING, [*(facts.get(connection, _QUOTING) or ()), name])
