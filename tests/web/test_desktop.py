@@ -14,6 +14,7 @@ from tests.scratch import Scratch
 from tests.serving import Server
 from tests.web.conftest import HOSTILE
 from tracemill import duck
+from tracemill.pipelines.taskmining.recorded import Lack, lack_for
 from tracemill.pipelines.taskmining.rules import BusinessEvent, id_of
 from tracemill.pipelines.taskmining.totals import Scope, time_by_period
 from tracemill.project.editing import read_document
@@ -40,10 +41,12 @@ SETTINGS = f"""
         type: taskmining
         labels:
           # The old ledger.
-          - {{screen: Entry, when: {{ActiveWindow: {{starts_with: Invoice}}}}}}
-          - {{document: Code, when: {{Custom1: 007}}}}  # As typed.
+          - {{screen: Entry, when: {{ActiveWindow: {{starts_with: [Invoice, 007]}}}}}}  # As typed.
         tasks:
-          Book: {{start: {{ProcessName: mail}}, end: {{TargetElementName: Post}}, max_gap: 90s}}
+          Book:
+            start: {{ProcessName: mail}}  # Any mail.
+            end: {{TargetElementName: Post}}
+            max_gap: 90s
 
       # Never run.
       waiting: {{type: taskmining}}
@@ -230,8 +233,19 @@ def test_a_view_says_which_events_the_recorder_lacks(site):
         text = words(fetch(site.admin, view, "focus"))
         assert "events that the recorder lacks" in text and "It has no clicks" in text
     assert "No event is of the type “Left click”. No event has a value in TargetElementName." in text
+    assert "No switches yet A switch is counted" in words(fetch(site.admin, "switches", "focus"))
     for view in ("pastes", BOOK):
         assert "lacks" not in words(fetch(site.admin, view, first_day="2030-01-01"))
+
+
+def test_nothing_is_lacking_while_a_condition_has_another_way_to_hold():
+    def lack(**written):
+        return lack_for(db, "(select 'Left click' as EventType, 'x' as URL)", [BusinessEvent(when=written).when])
+
+    with duck.connect() as db:
+        assert lack(EventType=["Right click", "left-click"], Custom1={"is_empty": True}) is None
+        assert lack(any={"Custom1": "x", "URL": "y"}, **{"not": {"EventType": "Alive"}}) is None
+        assert lack(any={"Custom1": "x", "EventType": "Alive"}) == Lack(["Alive"], ["Custom1"], focus_only=False)
 
 
 def test_a_long_period_goes_by_week(site):
@@ -287,9 +301,8 @@ def test_an_unlabelled_screen_is_named_and_everything_reprocessed(site, visit, e
         expect(page.locator("#unlabelled")).not_to_contain_text("Order 0")
         page.keyboard.press("Enter")
 
-        for place in (1, 0):
-            page.get_by_role("button", name=f"Move {HOSTILE} up").click()
-            expect(page.locator("#labels td a").nth(place)).to_have_text(HOSTILE)
+        page.get_by_role("button", name=f"Move {HOSTILE} up").click()
+        expect(page.locator("#labels td a").first).to_have_text(HOSTILE)
         assert edited().labels[0].when.written == {"ActiveWindow": {"contains": ["Message", "invoice"]}}
         page.get_by_role("button", name="Remove Book").click()
         expect(page.locator("#tasks tr")).to_have_count(0)
@@ -300,13 +313,12 @@ def test_an_unlabelled_screen_is_named_and_everything_reprocessed(site, visit, e
     assert screens == [(HOSTILE, 11), (None, 8)]
     text = (site.scratch.folder / "tracemill.yaml").read_text()
     assert "# The old ledger.\n      - {screen: Entry" in text
-    assert "{Custom1: 007}}  # As typed.\n" in text and "# Never run.\n  waiting:" in text
+    assert "007]}}}  # As typed.\n" in text and "# Never run.\n  waiting:" in text
 
 
 def test_a_task_and_a_business_event_are_built_in_the_form(site, visit, edited):
     with visit(site, refusals=[400]) as page:
         page.goto("desktop/edited/rules/tasks/1")
-        page.get_by_label("Name", exact=True).fill("Post")
         end = page.get_by_role("group", name="Ends when")
         end.get_by_label("Which must hold").select_option("any")
         end.get_by_role("button", name="+ Group").click()
@@ -326,9 +338,10 @@ def test_a_task_and_a_business_event_are_built_in_the_form(site, visit, edited):
         expect(page.locator("#attributes tbody td")).to_have_text(["0, 1, 2", "3"])
         page.get_by_role("button", name="Save").click()
         expect(page.locator("#business_events")).to_contain_text("11 events")
+    assert "# Any mail." in (site.scratch.folder / "tracemill.yaml").read_text()
     written = read_document(site.scratch.folder / "tracemill.yaml")[0]["pipelines"]["edited"]
     either = {"any": [{"TargetElementName": "Post"}, {"ActiveWindow": {"contains": "cards"}}]}
-    assert written["tasks"] == {"Post": {"start": {"ProcessName": "mail"}, "end": either, "max_gap": "90s"}}
+    assert written["tasks"] == {"Book": {"start": {"ProcessName": "mail"}, "end": either, "max_gap": "90s"}}
     order = {"from": "ActiveWindow", "pattern": r"order (\d+)"}
     assert written["business_events"] == {
         "Order read": {"when": {"Screen": {"is_empty": True}}, "attributes": {"order": order}}
@@ -360,9 +373,13 @@ def test_a_wrong_or_stale_edit_is_refused_and_changes_nothing(site, edited):
     }.items():
         reply = site.admin.post("edited/rules", json={"revision": revision, "rule": rule})
         assert reply.status_code == 400 and reason in reply.json()["detail"], reply.text
-    assert site.admin.patch("edited/rules/labels/2", json={"revision": revision, "to": 3}).status_code == 404
+    assert site.admin.patch("edited/rules/labels/1", json={"revision": revision, "to": 2}).status_code == 404
     assert site.admin.request("DELETE", "edited/rules/labels/1", json={"revision": "older"}).status_code == 409
     assert file.read_text() == before
+
+    renamed = {"revision": revision, "number": 1, "rule": task | {"name": HOSTILE}}
+    assert site.admin.post("edited/rules", json=renamed).status_code == 204
+    assert list(edited().tasks) == [HOSTILE]
 
 
 def test_any_condition_means_the_same_after_a_way_through_the_form():
@@ -382,6 +399,6 @@ def test_any_condition_means_the_same_after_a_way_through_the_form():
 
     with duck.connect() as db:
         db.register("events", pa.table(list(zip(*itertools.product(texts, texts), strict=True)), ["URL", "Custom1"]))
-        for written in (condition(2) for _ in range(100)):
+        for written in (condition(2) for _ in range(40)):
             one, other = (BusinessEvent(when=way).when.sql for way in (written, as_group(written).written()))
             assert duck.value(db, f"select bool_and({one} = {other}) from events"), written

@@ -1,7 +1,8 @@
 """What a recorder has ever reported. It tells "this never happened" from "this cannot be seen"."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 from tracemill import duck
@@ -22,15 +23,14 @@ class Lack:
     """The recorder reports only which window is in front, as ActivityWatch does."""
 
 
-def lack_for(db: duck.Connection, events: str, conditions: Iterable[Predicate]) -> Lack | None:
+def lack_for(db: duck.Connection, events: str, conditions: Collection[Predicate]) -> Lack | None:
     """`events` is what follows FROM."""
-    tests = [test for condition in conditions for test in _wanted(condition.written)]
-    columns = sorted({column for column, _ in tests if column in RAW})
-    named = {event_type(str(kind)) for column, test in tests if column == "EventType" for kind in _equal_to(test)}
+    columns = {column for condition in conditions for column in condition.columns if column in RAW}
     kinds, filled = _recorded(db, events, columns)
-    absent = sorted(kind for kind in named if kind.lower() not in kinds)
-    empty = [column for column in columns if column not in filled]
-    return Lack(absent, empty, kinds <= _OF_FOCUS) if kinds and (absent or empty) else None
+    missed = {one for condition in conditions for one in _missed(condition.written, kinds, columns - filled)}
+    absent = sorted(kind for column, kind in missed if column == "EventType")
+    empty = sorted(column for column, _ in missed if column != "EventType")
+    return Lack(absent, empty, kinds <= _OF_FOCUS) if kinds and missed else None
 
 
 def lack_for_pastes(db: duck.Connection, events: str) -> Lack | None:
@@ -44,7 +44,7 @@ def lack_for_pastes(db: duck.Connection, events: str) -> Lack | None:
     return Lack(absent, [], kinds <= _OF_FOCUS) if kinds and absent else None
 
 
-def _recorded(db: duck.Connection, events: str, columns: list[str]) -> tuple[set[str], set[str]]:
+def _recorded(db: duck.Connection, events: str, columns: Collection[str]) -> tuple[set[str], set[str]]:
     """The types of event in lower case, and those of `columns` that have a value anywhere."""
     stored = set(db.sql(f"from {events}").columns).intersection(columns)
     counts = "".join(f", count({duck.name(column)}) as {duck.name(column)}" for column in stored)
@@ -52,15 +52,20 @@ def _recorded(db: duck.Connection, events: str, columns: list[str]) -> tuple[set
     return {row["kind"].lower() for row in found}, {column for column in stored if any(row[column] for row in found)}
 
 
-def _wanted(written: dict[str, Any]) -> Iterator[tuple[str, Any]]:
-    """Each column with its test, but for those under `not`."""
+def _missed(written: dict[str, Any], kinds: set[str], empty: set[str]) -> Iterator[tuple[str, str]]:
+    """The columns, and for `EventType` the values, for want of which a condition can never hold."""
     for key, value in written.items():
         if key in ("any", "all"):
-            for part in value if isinstance(value, list) else [value]:
-                yield from _wanted(part)
+            parts = value if isinstance(value, list) else [dict([entry]) for entry in value.items()]
+            missed = [list(_missed(part, kinds, empty)) for part in parts]
+            if key == "all" or all(missed):
+                yield from chain(*missed)
         elif key != "not":
-            yield known_column(key), value
-
-
-def _equal_to(test: Any) -> list[object]:
-    return listed(test.get("equals", []) if isinstance(test, dict) else test)
+            column, tests = known_column(key), value if isinstance(value, dict) else {"equals": value}
+            values = listed(tests.get("equals", []))
+            if column == "EventType":
+                named = [event_type(str(kind)) for kind in values]
+                if kinds.isdisjoint(map(str.lower, named)):
+                    yield from ((column, kind) for kind in named)
+            elif column in empty and not (tests.get("is_empty") or None in values or "" in values):
+                yield column, ""

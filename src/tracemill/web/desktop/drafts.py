@@ -4,7 +4,7 @@ import re
 from datetime import timedelta
 from typing import Annotated, Literal
 
-from pydantic import Field, StringConstraints
+from pydantic import Field
 
 from tracemill.errors import SettingsError
 from tracemill.pipelines.taskmining.rules import Label, Task
@@ -13,7 +13,6 @@ from tracemill.server.bodies import Body
 from tracemill.web.desktop.condition_form import Group, Row, Written, as_group
 
 Section = Literal["labels", "tasks", "business_events"]
-Name = Annotated[str, StringConstraints(strip_whitespace=True)]
 
 
 def _blank(column: str, operator: str = "equals") -> Group:
@@ -22,9 +21,9 @@ def _blank(column: str, operator: str = "equals") -> Group:
 
 class LabelDraft(Body):
     section: Literal["labels"] = "labels"
-    application: Name = ""
-    screen: Name = ""
-    document: Name = ""
+    application: str = ""
+    screen: str = ""
+    document: str = ""
     when: Group = _blank("ActiveWindow", "contains")
 
     @property
@@ -39,12 +38,12 @@ class LabelDraft(Body):
 
 class TaskDraft(Body):
     section: Literal["tasks"] = "tasks"
-    name: Name = ""
-    description: Name = ""
+    name: str = ""
+    description: str = ""
     start: Group = _blank("Screen")
     end: Group = _blank("Screen")
     restart: bool = False
-    max_gap: Name = ""
+    max_gap: str = ""
 
     def written(self) -> Written:
         conditions = {"start": self.start.written(), "end": self.end.written()}
@@ -52,14 +51,14 @@ class TaskDraft(Body):
 
 
 class AttributeDraft(Body):
-    name: Name = ""
+    name: str = ""
     column: str = "ActiveWindow"
     pattern: str = ""
 
 
 class EventDraft(Body):
     section: Literal["business_events"] = "business_events"
-    name: Name = ""
+    name: str = ""
     when: Group = _blank("Screen")
     attributes: list[AttributeDraft] = Field(default=[], max_length=200)
 

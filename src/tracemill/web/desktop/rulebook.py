@@ -10,7 +10,7 @@ from tracemill.errors import EditConflictError, SettingsError
 from tracemill.pipelines.taskmining.rules import Rules
 from tracemill.pipelines.taskmining.settings import TaskMining
 from tracemill.pipelines.taskmining.trial import Rule
-from tracemill.project.editing import read_document
+from tracemill.project.editing import revision_of
 from tracemill.server.access import Visit
 from tracemill.web.desktop.drafts import Draft, Section, draft_of
 
@@ -26,7 +26,7 @@ class Rulebook:
         visit.pipeline(name, "taskmining")
         self._visit, self._name = visit, name
         # The revision first: if the file changes in between, a later edit is refused, and none hits the wrong rule.
-        _, self.revision = read_document(visit.room.file)
+        self.revision = revision_of(visit.room.file)
         self.rules = visit.room.project.settings.task_mining(name)
         if visit.room.problem:
             raise SettingsError(f"The rules can be edited once the settings are mended. {visit.room.problem}")
@@ -81,7 +81,7 @@ class Rulebook:
         section, kind, written = draft.section, KINDS[draft.section], draft.written()
         if number is not None:
             self.draft(section, number)
-        if not draft.name:
+        if not draft.name.strip():
             raise SettingsError(f"Give the {kind} a name.")
         if any(name == draft.name and n != number for n, (name, _) in enumerate(self._entries(section), 1)):
             raise SettingsError(f"There is already a {kind} named {draft.name!r}. Choose another name.")
@@ -99,7 +99,7 @@ class Rulebook:
 
     def _edit(self, section: Section, change: Callable[[Entries], object]) -> None:
         def in_document(document: Any) -> None:
-            (pipeline,) = (value for key, value in document["pipelines"].items() if str(key) == self._name)
+            pipeline = document["pipelines"][self._name]
             change(entries := _listed(pipeline.get(section, ())))
             pipeline[section] = _collected(section, entries)
 

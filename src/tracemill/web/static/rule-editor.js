@@ -29,7 +29,7 @@ customElements.define(
     get body() {
       const rule = { section: this.dataset.section };
       for (const field of this.form.querySelectorAll("[data-field]")) {
-        rule[field.name] = field.type === "checkbox" ? field.checked : field.value;
+        rule[field.name] = field.type === "checkbox" ? field.checked : field.value.trim();
       }
       for (const group of this.form.querySelectorAll("[data-key]")) rule[group.dataset.key] = condition(group);
       for (const part of this.form.querySelectorAll("[data-part=attribute]")) {
