@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tracemill.demo import write_demo
+from tracemill.demo import write_erp, write_settings
 from tracemill.errors import EditConflictError, SettingsError, StoreError
 from tracemill.project.editing import edit_settings, edited, read_document, revision_of
 from tracemill.project.settings import ProjectSettings
@@ -139,7 +139,8 @@ def test_a_change_that_an_anchor_would_carry_further_is_refused(change):
 
 
 def demo(folder):
-    write_demo(folder)
+    write_erp(folder / "erp.db", [])
+    write_settings(folder)
 
 
 def from_a_file(folder):

@@ -84,23 +84,25 @@ def test_columns_filters_cursors_and_parents_are_saved_and_loaded(server, visit,
         expect(page.get_by_role("alert")).to_contain_text("no such column: compny")
         assert file.read_text() == SETTINGS
         page.get_by_label("Filter").fill("company = 'A'")
-        page.get_by_label("Try it on the source").uncheck()
         save.click()
         expect(page.locator("#toast")).to_contain_text("Saved")
 
         page.goto("model/table?pipeline=raw&table=items")
         page.get_by_label("Load only the rows").select_option("orders")
         expect(page.get_by_label("Column of this table")).to_have_value("order_id")
+        page.get_by_label("Try it on the source").uncheck()
+        save.click()
+        expect(page.locator(".unsaved")).to_be_empty()
         page.get_by_label(f"Pseudonymize {HOSTILE}").check()
         save.click()
-        expect(page.locator("#toast")).to_contain_text("Saved")
+        expect(page.locator(".unsaved")).to_be_empty()
     assert file.read_text() == SETTINGS.replace(
         "Tokyo}",
         "Tokyo, columns: [company, buyer], pseudonymize: [buyer], where: company = 'A', cursor: [changed_at], "
         "lookback: 15m}",
     ).replace(
         "order_items\n",
-        f"order_items\n        pseudonymize: [{HOSTILE}]\n        parent: {{table: orders, by: {{order_id: ID}}}}\n",
+        f"order_items\n        parent: {{table: orders, by: {{order_id: ID}}}}\n        pseudonymize: [{HOSTILE}]\n",
     )
     scratch = server.scratches[0]
     scratch.run("raw")

@@ -68,8 +68,8 @@ def add_tables(visit: Admin, addition: Addition) -> None:
     visit.room.edit(change, addition.revision, visit.account.name)
 
 
-@router.patch("/table", status_code=204)
-async def change_table(visit: Admin, edit: TableChange) -> None:
+@router.patch("/table")
+async def change_table(visit: Admin, edit: TableChange) -> dict[str, str]:
     source = extract_of(visit, edit.pipeline, edit.table).source
     if edit.changes.origin and source_kind(visit, source) in ("files", None):
         keep_inside_folder(edit.changes.origin)
@@ -84,7 +84,7 @@ async def change_table(visit: Admin, edit: TableChange) -> None:
         wanted = document["pipelines"][edit.pipeline]
         if problems := await ask(visit, source, "try_extracted", pipeline=wanted, table=edit.table):
             raise HTTPException(422, "\n".join(problems))
-    await run_in_threadpool(visit.room.edit, change, edit.revision, visit.account.name)
+    return {"revision": await run_in_threadpool(visit.room.edit, change, edit.revision, visit.account.name)}
 
 
 @router.delete("/table", status_code=204)

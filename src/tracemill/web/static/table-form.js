@@ -134,12 +134,20 @@ customElements.define(
       if (this.form.ariaBusy) return;
       this.form.ariaBusy = "true";
       const body = { ...JSON.parse(this.dataset.body), changes: this.changes(), try_first: this.form.elements.try_first.checked };
+      const [sent, alert] = [this.settings(), this.querySelector("[role=alert]")];
       try {
-        await send("PATCH", this.dataset.save, body);
+        const { revision } = await (await send("PATCH", this.dataset.save, body)).json();
+        for (const part of [this, document.getElementById("remove-table")]) {
+          part.dataset.body = JSON.stringify({ ...JSON.parse(part.dataset.body), revision });
+        }
+        this.saved = sent;
+        alert.hidden = true;
+        this.update();
         toast("Saved. The next run loads it this way.");
-        await show();
+        // Another table has other columns.
+        if ("from" in body.changes) await show();
       } catch (error) {
-        Object.assign(this.querySelector("[role=alert]"), { textContent: error.message, hidden: false });
+        Object.assign(alert, { textContent: error.message, hidden: false });
       } finally {
         this.form.ariaBusy = null;
       }
