@@ -1,9 +1,8 @@
 import os
 import signal
-import sqlite3
 import subprocess
 import threading
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from datetime import timedelta
 
 import pytest
@@ -11,15 +10,16 @@ import pytest
 from tests.scratch import wait_for
 from tracemill.errors import AlreadyRunningError
 from tracemill.store import lease
-from tracemill.store.catalog import Catalog, leases
+from tracemill.store.catalog import leases
 
 ENDLESS = "with recursive n(i) as (select 1 union all select i + 1 from n) select i from n where i < 0"
 
 
 @pytest.fixture
-def catalog(tmp_path):
-    with closing(Catalog(tmp_path / "catalog.db")) as opened:
-        yield opened
+def catalog(scratch, catalog_setting):
+    scratch.configure(catalog_setting)
+    with scratch.open() as project:
+        yield project.store.catalog
 
 
 def test_of_many_at_once_one_gets_the_lease(catalog):
@@ -43,9 +43,8 @@ def test_of_many_at_once_one_gets_the_lease(catalog):
     assert sorted(outcomes) == ["held"] + ["refused"] * 7
 
 
-def test_a_stuck_writer_does_not_delay_the_refusal(catalog, tmp_path):
-    with lease.Lease(catalog, "raw", "run"), closing(sqlite3.connect(tmp_path / "catalog.db")) as stuck:
-        stuck.execute("begin immediate")
+def test_a_stuck_writer_does_not_delay_the_refusal(catalog):
+    with lease.Lease(catalog, "raw", "run"), catalog.writing():
         with pytest.raises(AlreadyRunningError, match=r"process \d+ on .* began a run"):
             lease.Lease(catalog, "raw", "run").__enter__()
 

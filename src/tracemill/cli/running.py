@@ -1,6 +1,7 @@
 """Commands that change what is published."""
 
 from datetime import datetime
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -80,3 +81,19 @@ def clean(pipelines: Pipelines = None) -> None:
         for done in project.clean(*pipelines or ()):
             freed = max(done.bytes_freed, 0) / 1e6
             print(f"{done.pipeline}: {done.files_before:,} files are now {done.files_after:,}; {freed:,.1f} MB freed")
+
+
+@commands.command()
+def backup(folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new or empty folder.")]) -> None:
+    """Copy the settings and the data, while runs go on."""
+    with opened() as project:
+        project.backup(folder)
+    print(f"The backup is in {folder}.")
+
+
+@commands.command()
+def move_catalog() -> None:
+    """Move the catalog to the PostgreSQL database in the settings."""
+    with opened() as project:
+        project.move_catalog()
+    print("The catalog is now in PostgreSQL.")

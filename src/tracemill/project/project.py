@@ -16,6 +16,7 @@ from tracemill import duck
 from tracemill.errors import SettingsError, TracemillError, suggestion
 from tracemill.pipelines.protocol import Surroundings
 from tracemill.pipelines.taskmining.rules import AnyRule
+from tracemill.project import storage
 from tracemill.project.alerts import current_alerts, send_alerts
 from tracemill.project.forgetting import forget
 from tracemill.project.runner import Runner
@@ -156,6 +157,14 @@ class Project:
             raise SettingsError(f"It takes a pipeline that has left the settings. {suggestion(pipeline, left)}")
         self.store.erase(pipeline, keep_current=False)
 
+    def backup(self, folder: str | os.PathLike[str]) -> None:
+        """Copies the settings and the data of one instant into a new or empty folder, while runs go on."""
+        storage.back_up(self.store, self.folder / SETTINGS_FILE, Path(folder).resolve())
+
+    def move_catalog(self) -> None:
+        """Moves `.tracemill/catalog.db` into the empty PostgreSQL database that the setting `catalog` names."""
+        storage.move_catalog(self.folder, self.settings)
+
     def check(self) -> dict[str, list[str]]:
         """Connects to each pipeline's source and tries its settings there. Gives each pipeline's problems."""
         published = self.store.snapshot()
@@ -249,7 +258,7 @@ class Project:
 
     @cached_property
     def store(self) -> Store:
-        return Store(self.folder / ".tracemill", self.settings.memory_limit)
+        return storage.open_store(self.folder, self.settings)
 
     def runner(self, observer: Observer | None) -> Runner:
         return Runner(self.settings, self.store, self.around, observer or Observer())

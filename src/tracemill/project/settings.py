@@ -38,6 +38,9 @@ class ProjectSettings(Settings):
     date_order: DateOrder | None = None
     memory_limit: int | None = None
     engine: EngineSettings | None = None
+    catalog: str | None = Field(default=None, min_length=1)
+    keep_runs: int = Field(default=1000, ge=10, le=10**9)
+    keep_audit: Duration = timedelta(days=730)
     agent_wait: Duration = timedelta(seconds=60)
     notify: Notify | None = None
     server: ServerSettings = Field(default_factory=ServerSettings)

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Annotated
 
 from fastapi import Depends, HTTPException, Request
+from fastapi.concurrency import run_in_threadpool
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
 from tracemill.errors import suggestion
@@ -91,14 +92,13 @@ def csrf_token(token: str) -> str:
 
 
 def allowed(*roles: Role) -> Callable[..., Awaitable[Visit]]:
-    # On the event loop: its one read never waits for a writer, and costs less than the way to a thread and back.
     async def visit(
         request: Request, room: str, given: Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)]
     ) -> Visit:
         found: Room | None = request.app.state.rooms.get(room)
         token = given.credentials if given else request.cookies.get(cookie_name(room), "")
         # A stranger is not told which rooms there are.
-        if found is None or (account := (project := found.project).accounts.bearer(token)) is None:
+        if found is None or (account := await _bearer_of(token, project := found.project)) is None:
             raise HTTPException(401, "Sign in, or send a valid token for this room.", {"WWW-Authenticate": "Bearer"})
         if account.role not in roles:
             raise HTTPException(403, f"These credentials have the role {account.role}, not {' or '.join(roles)}.")
@@ -108,6 +108,13 @@ def allowed(*roles: Role) -> Callable[..., Awaitable[Visit]]:
         return Visit(found, project, account, token)
 
     return visit
+
+
+async def _bearer_of(token: str, project: Project) -> Account | None:
+    # Reading a file never waits for a writer, and costs less than the way to a thread and back. A network can stall.
+    if project.settings.catalog:
+        return await run_in_threadpool(lambda: project.accounts.bearer(token))
+    return project.accounts.bearer(token)
 
 
 async def _turn(request: Request) -> AsyncIterator[None]:

@@ -43,7 +43,8 @@ class Room:
             if stamp == self._stamp:
                 return
             try:
-                self._project, self.problem = Project.open(self._project.folder), None
+                replaced, self._project, self.problem = self._project, Project.open(self._project.folder), None
+                replaced.close()  # Only its idle connections: requests under way can go on with it.
                 self._note_privacy(edited_by)
             except SettingsError as error:
                 self.problem = str(error)

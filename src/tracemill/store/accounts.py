@@ -80,7 +80,9 @@ class Accounts:
                 connection.execute(agents.delete().where(agents.c.name == account.name))
 
     def user(self, name: str, password: str) -> Account | None:
-        account, hashed = self._find((accounts.c.kind == "user") & (sa.func.lower(accounts.c.name) == name.lower()))
+        # Not in SQL, where the letters that have a lower case depend on the database.
+        ids = [user.id for user in self.all("user") if user.name.lower() == name.lower()]
+        account, hashed = self._find(accounts.c.id.in_(ids))
         if account is None:
             _passwords.hash(password)  # As slow as for a name that exists.
             return None

@@ -1,19 +1,20 @@
 """The catalog: who runs what, what ran, and which version of each table is published."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import json
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from datetime import UTC, datetime
-from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import sqlalchemy as sa
 
 from tracemill.errors import StoreError
+from tracemill.secrets import redact
 
 REVISION = "0001"
 """The stored format that this release writes: the newest file in `migrations/versions`."""
 
-_LOCK_WAIT_SECONDS = 30
+LOCK_WAIT_SECONDS = 30
 
 
 class Instant(sa.TypeDecorator[datetime]):
@@ -27,6 +28,19 @@ class Instant(sa.TypeDecorator[datetime]):
 
     def process_result_value(self, value: datetime | None, dialect: sa.Dialect) -> datetime | None:
         return value and value.replace(tzinfo=UTC)
+
+
+class Json(sa.TypeDecorator[Any]):
+    """Kept as text, because PostgreSQL's own type refuses NaN and infinity."""
+
+    impl = sa.Text
+    cache_ok = True
+
+    def process_bind_param(self, value: Any, dialect: sa.Dialect) -> str | None:
+        return None if value is None else json.dumps(value)
+
+    def process_result_value(self, value: str | None, dialect: sa.Dialect) -> Any:
+        return None if value is None else json.loads(value)
 
 
 metadata = sa.MetaData()
@@ -44,10 +58,11 @@ runs = sa.Table(
     sa.Column("rows_read", sa.BigInteger, nullable=False),
     sa.Column("rows_written", sa.BigInteger, nullable=False),
     sa.Column("error", sa.Text),
-    sa.Column("warnings", sa.JSON, nullable=False),
-    sa.Column("timings", sa.JSON, nullable=False),
+    sa.Column("warnings", Json, nullable=False),
+    sa.Column("timings", Json, nullable=False),
     sa.Column("rolled_back_at", Instant),
-    sa.Index("runs_by_pipeline", "pipeline", "started_at"),
+    sa.Index("runs_by_pipeline", "pipeline", "run_id"),
+    sa.Index("runs_by_outcome", "pipeline", "status", "trigger", "run_id"),
 )
 
 leases = sa.Table(
@@ -62,7 +77,7 @@ leases = sa.Table(
     sa.Column("acquired_at", Instant, nullable=False),
     sa.Column("heartbeat_at", Instant, nullable=False),
     sa.Column("cancel_requested", sa.Boolean, nullable=False),
-    sa.Column("progress", sa.JSON, nullable=False),
+    sa.Column("progress", Json, nullable=False),
 )
 
 publications = sa.Table(
@@ -76,8 +91,8 @@ publications = sa.Table(
     sa.Column("replaced_at", Instant),
     sa.Column("restorable", sa.Boolean, nullable=False),
     sa.Column("erased_by", sa.Text, nullable=False),
-    sa.Column("pins", sa.JSON, nullable=False),
-    sa.Column("state", sa.JSON, nullable=False),
+    sa.Column("pins", Json, nullable=False),
+    sa.Column("state", Json, nullable=False),
 )
 
 consumed_uploads = sa.Table(
@@ -99,7 +114,7 @@ facts = sa.Table(
     "facts",
     metadata,
     sa.Column("name", sa.Text, primary_key=True),
-    sa.Column("value", sa.JSON, nullable=False),
+    sa.Column("value", Json, nullable=False),
 )
 
 accounts = sa.Table(
@@ -126,7 +141,7 @@ audit = sa.Table(
     "audit",
     metadata,
     sa.Column("id", sa.Integer, primary_key=True),
-    sa.Column("recorded_at", Instant, nullable=False),
+    sa.Column("recorded_at", Instant, nullable=False, index=True),
     sa.Column("account", sa.Text),
     sa.Column("action", sa.Text, nullable=False),
     sa.Column("pipeline", sa.Text, nullable=False),
@@ -141,7 +156,7 @@ agents = sa.Table(
     sa.Column("started_at", Instant, nullable=False),
     sa.Column("host", sa.Text, nullable=False),
     sa.Column("version", sa.Text, nullable=False),
-    sa.Column("sources", sa.JSON, nullable=False),
+    sa.Column("sources", Json, nullable=False),
     sa.Column("poll_seconds", sa.Float, nullable=False),
     sa.Column("seen_at", Instant, nullable=False),
 )
@@ -154,8 +169,8 @@ jobs = sa.Table(
     sa.Column("source", sa.Text, nullable=False),
     sa.Column("instance", sa.Text),
     sa.Column("call", sa.Integer, nullable=False),
-    sa.Column("request", sa.JSON, nullable=False),
-    sa.Column("answer", sa.JSON(none_as_null=True)),
+    sa.Column("request", Json, nullable=False),
+    sa.Column("answer", Json),
     sa.Column("host", sa.Text, nullable=False),
     sa.Column("pid", sa.Integer, nullable=False),
     sa.Column("process_started_at", Instant, nullable=False),
@@ -188,71 +203,92 @@ def now() -> datetime:
     return datetime.now(UTC)
 
 
+class Database(Protocol):
+    """What holds a catalog, and gives its transactions the guarantees that `Catalog` states."""
+
+    place: str
+    """For messages, so without a password."""
+    remote: bool
+
+    def reading(self) -> AbstractContextManager[sa.Connection]: ...
+
+    def writing(self) -> AbstractContextManager[sa.Connection]: ...
+
+    def make_room(self, connection: sa.Connection) -> None:
+        """For a new catalog's tables."""
+
+    def time(self) -> datetime: ...
+
+    def close(self) -> None: ...
+
+
 class Catalog:
-    def __init__(self, file: Path) -> None:
-        self._file = file
-        self._engine = sa.create_engine(
-            sa.URL.create("sqlite", database=str(file)),
-            connect_args={"timeout": _LOCK_WAIT_SECONDS, "isolation_level": None},
-            hide_parameters=True,
-            max_overflow=-1,
-        )
-        sa.event.listen(self._engine, "connect", _configure_sqlite)
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self.place = database.place
+        self.remote = database.remote
+        """Whether a read crosses the network."""
+
+    def prepare(self, fill: Callable[[sa.Connection], None]) -> bool:
+        """Brings it to this release's format. If there is none, makes it in one transaction with `fill`: then True."""
         with self.reading() as connection:
-            current = _revision(connection) == REVISION
-        if not current:
-            self._migrate()
+            if self._revision(connection) == REVISION:
+                return False
+        with self._explaining(), self._database.writing() as connection:
+            found = self._revision(connection)
+            if found is None:
+                # Equal to running every migration, as a test checks, without the cost of importing Alembic.
+                self._database.make_room(connection)
+                metadata.create_all(connection)
+                _revisions.create(connection)
+                connection.execute(_revisions.insert().values(version_num=REVISION))
+                fill(connection)
+            elif found < REVISION:
+                from tracemill.store.migrations import upgrade
+
+                upgrade(connection)
+        return found is None
 
     @contextmanager
     def reading(self) -> Iterator[sa.Connection]:
         """One consistent view. It never waits for a writer."""
-        with self._transaction("BEGIN") as connection:
+        with self._explaining(), self._database.reading() as connection:
             yield connection
 
     @contextmanager
     def writing(self) -> Iterator[sa.Connection]:
         """One transaction, with every other writer kept out from its first statement on."""
-        with self._transaction("BEGIN IMMEDIATE") as connection:
+        with self._explaining(), self._database.writing() as connection:
+            # A newer release may have migrated it since it was opened.
+            self._readable_revision(connection)
             yield connection
 
+    def time(self) -> datetime:
+        """By the one clock that all hosts share."""
+        with self._explaining():
+            return self._database.time()
+
     def close(self) -> None:
-        self._engine.dispose()
+        self._database.close()
+
+    def _revision(self, connection: sa.Connection) -> str | None:
+        return self._readable_revision(connection) if sa.inspect(connection).has_table(_revisions.name) else None
+
+    def _readable_revision(self, connection: sa.Connection) -> str:
+        found = str(connection.scalar(sa.select(_revisions.c.version_num)))
+        if found > REVISION:
+            raise StoreError(
+                f"The catalog {self.place} has format {found}, and this tracemill reads formats up to {REVISION}. "
+                "Upgrade tracemill."
+            )
+        return found
 
     @contextmanager
-    def _transaction(self, begin: str) -> Iterator[sa.Connection]:
+    def _explaining(self) -> Iterator[None]:
         try:
-            with self._engine.begin() as connection:
-                connection.exec_driver_sql(begin)
-                yield connection
+            yield
         except sa.exc.DBAPIError as error:
-            raise StoreError(f"The catalog {self._file} could not be used: {error.orig}.") from error
-
-    def _migrate(self) -> None:
-        with self.writing() as connection:
-            found = _revision(connection)
-            if found is None:
-                # Equal to running every migration, as a test checks, without the cost of importing Alembic.
-                metadata.create_all(connection)
-                _revisions.create(connection)
-                connection.execute(_revisions.insert().values(version_num=REVISION))
-            elif found > REVISION:
-                raise StoreError(
-                    f"{self._file} has format {found}, and this tracemill reads formats up to {REVISION}. "
-                    "Upgrade tracemill."
-                )
-            elif found < REVISION:
-                from tracemill.store.migrations import upgrade
-
-                upgrade(connection)
-
-
-def _revision(connection: sa.Connection) -> str | None:
-    if not sa.inspect(connection).has_table(_revisions.name):
-        return None
-    return str(connection.scalar(sa.select(_revisions.c.version_num)))
-
-
-def _configure_sqlite(connection: Any, _: object) -> None:
-    connection.execute("pragma journal_mode = wal")
-    connection.execute("pragma synchronous = full")
-    connection.execute("pragma secure_delete = on")
+            reason = str(error.orig).partition("\n")[0]  # Further lines may quote a row.
+            raise StoreError(redact(f"The catalog {self.place} could not be used: {reason}.")) from None
+        except sa.exc.TimeoutError:
+            raise StoreError(f"The catalog {self.place} was busy for {LOCK_WAIT_SECONDS} s. Try again.") from None

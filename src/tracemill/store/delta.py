@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
@@ -22,7 +22,8 @@ _PROPERTIES = {
     # Delta's own expiry goes by age, and would make an old pin unreadable. `log_before` trims behind the pins.
     "delta.enableExpiredLogCleanup": "false",
     "delta.checkpointInterval": "10",
-    "delta.deletedFileRetentionDuration": "interval 1 hours",
+    # Until then a checkpoint lists each removed file, for a vacuum that we never run.
+    "delta.deletedFileRetentionDuration": "interval 1 seconds",
     # Bounds are written for chosen columns only, wherever they stand.
     "delta.dataSkippingNumIndexedCols": "-1",
 }
@@ -49,13 +50,13 @@ class TableVersion:
 class DeltaFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._log = path / "_delta_log"
+        self.log = path / "_delta_log"
 
     def head(self) -> int | None:
-        return max((int(entry.stem) for entry in self._log.glob("[0-9]*.json")), default=None)
+        return max((int(entry.stem) for entry in self.log.glob("[0-9]*.json")), default=None)
 
     def read(self, version: int) -> TableVersion:
-        if not (self._log / f"{version:020}.json").exists():
+        if not (self.log / f"{version:020}.json").exists():
             raise VersionExpiredError(f"Version {version} of {self.path} is no longer kept. Run the query again.")
         with self._translating():
             table = DeltaTable(self.path, version=version)
@@ -122,13 +123,19 @@ class DeltaFolder:
 
     def log_before(self, version: int) -> list[Path]:
         """The log entries that no version from `version` on needs, oldest first."""
-        entries = [(int(entry.name[:20]), entry) for entry in sorted(self._log.glob("[0-9]*"))]
+        entries = [(int(entry.name[:20]), entry) for entry in sorted(self.log.glob("[0-9]*"))]
         checkpoints = [n for n, entry in entries if n <= version and entry.name.endswith(".checkpoint.parquet")]
         return [entry for n, entry in entries if checkpoints and n < checkpoints[-1]]
 
+    def log_of(self, versions: Collection[int]) -> list[Path]:
+        """The log entries that these versions need."""
+        entries = {entry for entry in self.log.glob("[0-9]*") if entry.suffix in (".json", ".parquet")}
+        entries -= set(self.log_before(min(versions)))
+        return sorted(entry for entry in entries if int(entry.name[:20]) <= max(versions))
+
     def _synced(self, version: int) -> int:
         """deltalake does not sync its log, and a pin must not outlive its version in a power cut."""
-        for path in (*self._log.glob(f"{version:020}.*"), *self._log.glob("_last_checkpoint"), self._log, self.path):
+        for path in (*self.log.glob(f"{version:020}.*"), *self.log.glob("_last_checkpoint"), self.log, self.path):
             sync(path)
         return version
 

@@ -19,6 +19,22 @@ class Folders:
             )
 
     @property
+    def catalog_file(self) -> Path:
+        return self.root / "catalog.db"
+
+    @property
+    def id_file(self) -> Path:
+        return self.root / "id"
+
+    @property
+    def last_runs(self) -> Path:
+        return self.root / "last-runs"
+
+    @property
+    def readers(self) -> Path:
+        return self.root / "readers"
+
+    @property
     def tables(self) -> Path:
         return self.root / "tables"
 

@@ -1,15 +1,18 @@
 """The record of runs."""
 
+from collections import Counter
 from dataclasses import asdict, dataclass, field, replace
 from datetime import datetime
 from typing import Literal
 
 import sqlalchemy as sa
 
+from tracemill.store import facts
 from tracemill.store.catalog import now, runs
 from tracemill.store.lease import holders
 
 _ABANDONED = "The process ended, or stopped answering, before the run was finished."
+_FORGOTTEN = "forgotten runs"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,8 +61,8 @@ def fail_abandoned(connection: sa.Connection, pipeline: str, *, except_run: str)
 
 def add_warning(connection: sa.Connection, run_id: str, message: str) -> None:
     """For what happens after a run has ended."""
-    kept = connection.scalars(sa.select(runs.c.warnings).where(runs.c.run_id == run_id)).one()
-    if message not in kept:
+    kept = connection.scalar(sa.select(runs.c.warnings).where(runs.c.run_id == run_id))
+    if kept is not None and message not in kept:
         connection.execute(runs.update().where(runs.c.run_id == run_id).values(warnings=[*kept, message]))
 
 
@@ -67,11 +70,34 @@ def mark_rolled_back(connection: sa.Connection, run_id: str) -> None:
     connection.execute(runs.update().where(runs.c.run_id == run_id).values(rolled_back_at=now()))
 
 
+def forget_old(connection: sa.Connection, pipeline: str, kept: int) -> None:
+    """Keeps the latest of each status and trigger, so that many uploads push out no failure and no scheduled run."""
+    mine, kind = runs.c.pipeline == pipeline, (runs.c.status, runs.c.trigger)
+    crowded = sa.select(*kind).where(mine).group_by(*kind).having(sa.func.count() > kept)
+    for status, trigger in connection.execute(crowded).all():
+        alike = mine & (runs.c.status == status) & (runs.c.trigger == trigger)
+        newest_gone = sa.select(runs.c.run_id).where(alike).order_by(runs.c.run_id.desc()).offset(kept).limit(1)
+        gone = connection.execute(runs.delete().where(alike, runs.c.run_id <= connection.scalar(newest_gone)))
+        forgotten = facts.get(connection, _FORGOTTEN) or {}
+        by_status = forgotten.setdefault(pipeline, {})
+        by_status[status] = by_status.get(status, 0) + gone.rowcount
+        facts.put(connection, _FORGOTTEN, forgotten)
+
+
 def counts(connection: sa.Connection) -> list[tuple[str, str, int]]:
-    """Of the runs that have ended, by pipeline and status."""
+    """Of all runs that have ever ended, by pipeline and status."""
     by = (runs.c.pipeline, runs.c.status)
-    found = connection.execute(sa.select(*by, sa.func.count()).where(runs.c.status != "running").group_by(*by))
-    return [(pipeline, status, count) for pipeline, status, count in found]
+    kept = connection.execute(sa.select(*by, sa.func.count()).where(runs.c.status != "running").group_by(*by))
+    found = Counter({(pipeline, status): count for pipeline, status, count in kept})
+    for pipeline, by_status in (facts.get(connection, _FORGOTTEN) or {}).items():
+        found.update({(pipeline, status): count for status, count in by_status.items()})
+    return [(pipeline, status, count) for (pipeline, status), count in found.items()]
+
+
+def last_succeeded_id(connection: sa.Connection, pipeline: str) -> str:
+    """Empty if there is none."""
+    query = sa.select(sa.func.max(runs.c.run_id)).where(runs.c.pipeline == pipeline, runs.c.status == "succeeded")
+    return connection.scalar(query) or ""
 
 
 def last_scheduled(connection: sa.Connection, pipeline: str) -> datetime | None:
@@ -84,7 +110,7 @@ def latest(
     connection: sa.Connection, pipeline: str | None = None, limit: int | None = None, **having: str
 ) -> list[RunRecord]:
     """Newest first. A run whose process has died shows as failed even before the next run records that."""
-    query = runs.select().filter_by(**having).order_by(runs.c.started_at.desc()).limit(limit)
+    query = runs.select().filter_by(**having).order_by(runs.c.run_id.desc()).limit(limit)
     if pipeline is not None:
         query = query.where(runs.c.pipeline == pipeline)
     under_way = {holder.token for holder in holders(connection).values() if not holder.died}

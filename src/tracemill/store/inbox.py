@@ -1,6 +1,7 @@
 """Uploads that wait for a pipeline's next run. Adding one needs no lease, so it never waits for a run."""
 
 import secrets
+import shutil
 import time
 from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
@@ -63,6 +64,11 @@ class Inbox:
 
     def unmark(self, connection: sa.Connection, run_id: str) -> None:
         connection.execute(consumed_uploads.delete().where(self._mine, consumed_uploads.c.run_id == run_id))
+
+    def discard(self) -> None:
+        """Deletes all uploads, also those that no run has taken."""
+        if self._folder.exists():
+            shutil.rmtree(self._folder)
 
     def sweep(self) -> None:
         """Deletes the uploads that no rollback can make pending again."""

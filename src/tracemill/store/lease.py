@@ -62,7 +62,7 @@ class Lease:
         self.progress: dict[str, Any] = {}
         """Replace it, and other processes see it within a second."""
         self._time_limit = time_limit
-        self.token = f"{now():%Y%m%dT%H%M%S%f}-{secrets.token_hex(3)}"
+        self.token = f"{catalog.time():%Y%m%dT%H%M%S%f}-{secrets.token_hex(3)}"
         self._catalog = catalog
         self._purpose: Purpose = purpose
         self._row = leases.c.token == self.token

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from tracemill.errors import LeaseLostError, RunCancelledError, StoreError, TimeLimitError, TracemillError
 from tracemill.secrets import redact
-from tracemill.store import commits, history, publications
+from tracemill.store import belonging, commits, history, publications, readers
 from tracemill.store.catalog import Catalog, now
 from tracemill.store.folders import Folders
 from tracemill.store.history import RunRecord
@@ -83,7 +83,8 @@ class Execution:
             run = self._run = Run(
                 lease, snapshot(), inbox, self._scratch, self._options, self._observer, self._stopwatch
             )
-            work(run)
+            with run.published.held():
+                work(run)
         with step("check"):
             for table in run.tables.values():
                 table.compact()
@@ -93,14 +94,24 @@ class Execution:
         record = replace(
             self._outcome(), status="succeeded", rows_written=sum(t.rows_written for t in run.tables.values())
         )
+        try:
+            self._publish(run, pins, inbox, record)
+        except StoreError:
+            # A commit can arrive although its answer is lost. As a writer, we see it once it is decided.
+            with catalog.writing() as connection:
+                if not publications.of_run(connection, lease.pipeline, run.id):
+                    raise
+        return record
+
+    def _publish(self, run: Run, pins: dict[str, Pin], inbox: Inbox, record: RunRecord) -> None:
+        lease = self._lease
         with lease.fenced() as connection:
             lease.refuse_if_cancelled(connection)
             publications.publish(connection, lease.pipeline, run.id, pins, run.state, erased_by=run.erased_by)
             inbox.mark_consumed(connection, run.uploads_taken, run.id)
-            publications.expire(connection, lease.pipeline)
+            publications.expire(connection, lease.pipeline, readers.held(self._folders, lease.pipeline))
             history.end(connection, record)
             lease.release(connection)
-        return record
 
     def _announce(self, step: str) -> None:
         self._lease.progress = {"step": step}
@@ -168,6 +179,7 @@ class Execution:
         self._drop_staging()
         try:
             sweep_tables(self._catalog, self._folders, self._lease)
+            belonging.note_published(self._folders, self._lease.pipeline, self._lease.token)
         except (TracemillError, OSError) as error:
             self._observer.warning(self._lease.pipeline, f"The run is published, but old files remain: {error}")
 

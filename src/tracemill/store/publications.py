@@ -1,5 +1,6 @@
 """Which version of each table is published, with the cursors that belong to it. One row changes them all."""
 
+from collections.abc import Collection
 from dataclasses import asdict, dataclass
 from datetime import datetime, timedelta
 from typing import Any
@@ -10,6 +11,9 @@ from tracemill.store.catalog import now, publications
 
 KEPT_RUNS = 3
 KEPT_AFTER_REPLACEMENT = timedelta(hours=1)
+"""At most, and only for one of the latest publications or one that is being read."""
+SPARE = 10
+"""How many count as the latest. They serve readers that cannot say what they read, such as Spark."""
 
 State = dict[str, Any]
 """What a pipeline remembers from one run to the next, as JSON."""
@@ -102,10 +106,13 @@ def step_back(connection: sa.Connection, pipeline: str) -> Publication | None:
     return current(connection)[pipeline]
 
 
-def expire(connection: sa.Connection, pipeline: str) -> None:
+def expire(connection: sa.Connection, pipeline: str, held: Collection[int] = (), *, spare: int = SPARE) -> None:
     """Forgets only from the old end. The sweep relies on that: each kept publication builds on a kept one."""
     mine = publications.c.pipeline == pipeline
-    recent = publications.c.replaced_at > now() - KEPT_AFTER_REPLACEMENT
+    latest = connection.scalars(
+        sa.select(publications.c.id).where(mine).order_by(publications.c.id.desc()).limit(spare)
+    )
+    recent = (publications.c.replaced_at > now() - KEPT_AFTER_REPLACEMENT) & publications.c.id.in_([*latest, *held])
     wanted = publications.c.id.in_(_restorable_ids(connection, pipeline, KEPT_RUNS)) | recent
     oldest = sa.select(sa.func.min(publications.c.id)).where(mine, wanted).scalar_subquery()
     connection.execute(publications.delete().where(mine, publications.c.id < oldest))

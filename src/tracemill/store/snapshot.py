@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import asdict
 from pathlib import Path
 
@@ -15,7 +15,7 @@ import sqlalchemy as sa
 from tracemill import duck
 from tracemill.errors import QueryError, SettingsError, StoreError, VersionExpiredError, suggestion
 from tracemill.memory import Memory
-from tracemill.store import history, parquet
+from tracemill.store import history, parquet, readers
 from tracemill.store.catalog import audit
 from tracemill.store.delta import TableVersion
 from tracemill.store.folders import Folders
@@ -137,9 +137,14 @@ class Snapshot:
         db.execute(f"set allowed_directories = [{folders}]; set enable_external_access = false")
         return db
 
+    def held(self) -> AbstractContextManager[None]:
+        """While inside, its files stay for up to an hour, however many runs are published."""
+        return readers.holding(self._folders, self.publications)
+
     @contextmanager
     def reading(self) -> Iterator[duck.Connection]:
         with (
+            self.held(),
             tempfile.TemporaryDirectory(prefix="tracemill-") as scratch,
             self.connect(Path(scratch)) as db,
             interrupting_on_ctrl_c(db.interrupt),

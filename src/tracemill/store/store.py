@@ -5,12 +5,13 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from pathlib import Path
 
 from tracemill.errors import AlreadyRunningError, StoreError, TracemillError
-from tracemill.store import commits, history, publications
-from tracemill.store.catalog import Catalog
+from tracemill.store import audit, belonging, commits, history, publications, readers
+from tracemill.store.catalog import Database, now
+from tracemill.store.desktops import Desktops
 from tracemill.store.exchange import Exchange
 from tracemill.store.folders import Folders
 from tracemill.store.history import RunRecord
@@ -22,6 +23,7 @@ from tracemill.store.publications import Publication
 from tracemill.store.queries import named_tables
 from tracemill.store.run import Run, RunOptions
 from tracemill.store.snapshot import Snapshot, explaining_query_errors, meta_tables
+from tracemill.store.sqlite import SqliteDatabase
 from tracemill.store.staging import StagedTable
 from tracemill.store.sweep import sweep_tables
 
@@ -35,14 +37,26 @@ class Cleaning:
     bytes_freed: int
 
 
+@dataclass(frozen=True)
+class Retention:
+    """How much of its history the catalog keeps."""
+
+    runs: int
+    audit: timedelta
+
+
 class Store:
-    def __init__(self, root: Path, memory_limit: int | None = None) -> None:
+    def __init__(
+        self, root: Path, memory_limit: int | None, *, database: Database | None, retention: Retention
+    ) -> None:
+        """With no `database`, the catalog is a file in `root`."""
         self.folders = Folders(root)
         try:
             self.folders.staging.mkdir(parents=True, exist_ok=True)
+            self.catalog = belonging.open_catalog(database or SqliteDatabase(self.folders.catalog_file), self.folders)
         except OSError as error:
-            raise StoreError(f"The data folder {root} could not be made: {error.strerror}.") from error
-        self.catalog = Catalog(root / "catalog.db")
+            raise StoreError(f"The data folder {root} could not be used: {error.strerror}.") from error
+        self._retention = retention
         self.exchange = Exchange(self.catalog, self.folders)
         self._memory_limit = memory_limit
 
@@ -51,9 +65,13 @@ class Store:
 
     def run(self, pipeline: str, work: Callable[[Run], None], options: RunOptions, observer: Observer) -> RunRecord:
         """Publishes all that `work` stages, or raises and publishes nothing."""
+        belonging.refuse_outdated(self.catalog, self.folders, pipeline)
         with Lease(self.catalog, pipeline, "run", options.time_limit) as lease:
             if options.due_at and (last := self.last_scheduled(pipeline)) and last >= options.due_at:
                 raise AlreadyRunningError(f"Another process has made this scheduled run of {pipeline}.")
+            with lease.fenced() as connection:
+                history.forget_old(connection, pipeline, self._retention.runs)
+                audit.forget_old(connection, self._retention.audit)
             return Execution(self.catalog, self.folders, lease, options, observer).perform(work, self.snapshot)
 
     def snapshot(self, *, with_meta: bool = False) -> Snapshot:
@@ -129,7 +147,7 @@ class Store:
             self._compact(lease)
             size = self._size(pipeline)
             with lease.fenced() as connection:
-                publications.expire(connection, pipeline)
+                publications.expire(connection, pipeline, readers.held(self.folders, pipeline))
             sweep_tables(self.catalog, self.folders, lease)
             return Cleaning(pipeline, before, self._file_count(pipeline), size - self._size(pipeline))
 
@@ -139,9 +157,13 @@ class Store:
             with lease.fenced() as connection:
                 publications.erase(connection, pipeline, keep_current=keep_current)
             sweep_tables(self.catalog, self.folders, lease)
+            if not keep_current:
+                self.inbox(pipeline).discard()
+                Desktops(self.catalog, pipeline).erase(before=now())
 
     @contextmanager
     def _maintaining(self, pipeline: str, purpose: Purpose) -> Iterator[Lease]:
+        belonging.refuse_outdated(self.catalog, self.folders, pipeline)
         with Lease(self.catalog, pipeline, purpose) as lease, explaining_query_errors(pipeline):
             try:
                 recover(self.catalog, self.folders, lease)

@@ -6,6 +6,7 @@ other holder. Whatever a later holder writes is then not on the list.
 """
 
 import shutil
+from contextlib import suppress
 
 import sqlalchemy as sa
 
@@ -39,7 +40,7 @@ def sweep_tables(catalog: Catalog, folders: Folders, lease: Lease) -> None:
     for delta, files in found:
         pins = _pins_of(delta, kept)
         if not pins:
-            _remove_table(catalog, delta, lease)
+            _remove_table(catalog, folders, delta, lease)
             continue
         # Each later publication holds only files of the one before it, and files written under its own token.
         if older := [file for file in files if file.name.partition("_")[0] not in tokens]:
@@ -51,12 +52,21 @@ def sweep_tables(catalog: Catalog, folders: Folders, lease: Lease) -> None:
             entry.unlink(missing_ok=True)
 
 
-def _remove_table(catalog: Catalog, delta: DeltaFolder, lease: Lease) -> None:
-    """A later holder would use the same names for its log, so the catalog stays locked meanwhile."""
-    with catalog.writing() as connection:
-        pinned = _pins_of(delta, publications.kept_pins(connection, lease.pipeline))
-        if not pinned and not _taken_by_another(connection, lease):
-            shutil.rmtree(delta.path, ignore_errors=True)
+def _remove_table(catalog: Catalog, folders: Folders, delta: DeltaFolder, lease: Lease) -> None:
+    """A later holder would use the same names for its log. So the table leaves in one step, into a staging folder that
+    is made before the check. Every holder begins by deleting such folders, and a paused process then moves nothing."""
+    discarded = folders.staging / f"{lease.token}-discarded"
+    while delta.path.exists():
+        discarded.mkdir(exist_ok=True)
+        try:
+            with catalog.reading() as connection:
+                pinned = _pins_of(delta, publications.kept_pins(connection, lease.pipeline))
+                if pinned or _taken_by_another(connection, lease):
+                    return
+            with suppress(FileNotFoundError):
+                delta.path.replace(discarded / delta.path.name)
+        finally:
+            shutil.rmtree(discarded, ignore_errors=True)
 
 
 def _pins_of(delta: DeltaFolder, kept: list[tuple[str, dict[str, Pin]]]) -> list[Pin]:

@@ -35,12 +35,12 @@ class Limits:
 def query(published: "Snapshot", sql: str, limits: Limits) -> pa.Table:
     from tracemill.store.snapshot import explaining_query_errors
 
-    with tempfile.TemporaryDirectory(prefix="tracemill-") as scratch, explaining_query_errors():
+    with published.held(), tempfile.TemporaryDirectory(prefix="tracemill-") as scratch, explaining_query_errors():
         folder = Path(scratch)
         views, files = published.views(published.read_by(sql), folder)
         order = {"views": views, "files": files, "sql": sql, "rows": limits.rows + 1, "memory": limits.memory_bytes}
         (folder / "order.json").write_text(json.dumps(order))
-        _watch(subprocess.Popen([sys.executable, "-P", "-m", __name__, folder], stdin=subprocess.DEVNULL), limits)
+        _watch(subprocess.Popen([sys.executable, "-P", "-m", __name__, folder], stdin=subprocess.PIPE), limits)
         if (folder / "error.txt").exists():
             raise OSError((folder / "error.txt").read_text(encoding="utf-8"))
         with pa.OSFile(str(folder / "result.arrows")) as result:
@@ -63,6 +63,6 @@ def _watch(process: subprocess.Popen[bytes], limits: Limits) -> None:
             time.sleep(0.01)
     finally:
         process.kill()
-        process.wait()
+        process.communicate()
     if process.returncode:
         raise QueryError(f"The query's process ended with status {process.returncode}.")

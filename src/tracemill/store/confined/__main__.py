@@ -1,7 +1,10 @@
 """The confined process."""
 
 import json
+import os
+import shutil
 import sys
+import threading
 from pathlib import Path
 from typing import Any
 
@@ -33,8 +36,16 @@ def answer(order: dict[str, Any], folder: Path) -> None:
                 break
 
 
+def end_with_caller(folder: Path) -> None:
+    """Only the caller enforces the limits, and however it ends, that closes this process's input."""
+    os.read(0, 1)
+    shutil.rmtree(folder, ignore_errors=True)
+    os._exit(1)
+
+
 if __name__ == "__main__":
     scratch = Path(sys.argv[1])
+    threading.Thread(target=end_with_caller, args=(scratch,), daemon=True).start()
     try:
         answer(json.loads((scratch / "order.json").read_text()), scratch)
     except (duckdb.Error, pa.ArrowException, OSError) as error:

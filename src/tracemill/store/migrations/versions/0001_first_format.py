@@ -16,11 +16,12 @@ def upgrade() -> None:
         *_required(sa.Text(), "pipeline", "mode", "trigger", "status"),
         *_required(sa.DateTime(), "started_at"),
         *_required(sa.BigInteger(), "rows_read", "rows_written"),
-        *_required(sa.JSON(), "warnings", "timings"),
+        *_required(sa.Text(), "warnings", "timings"),
         sa.Column("ended_at", sa.DateTime),
         sa.Column("error", sa.Text),
         sa.Column("rolled_back_at", sa.DateTime),
-        sa.Index("runs_by_pipeline", "pipeline", "started_at"),
+        sa.Index("runs_by_pipeline", "pipeline", "run_id"),
+        sa.Index("runs_by_outcome", "pipeline", "status", "trigger", "run_id"),
     )
     op.create_table(
         "leases",
@@ -29,7 +30,7 @@ def upgrade() -> None:
         *_required(sa.Integer(), "pid"),
         *_required(sa.DateTime(), "process_started_at", "acquired_at", "heartbeat_at"),
         *_required(sa.Boolean(), "cancel_requested"),
-        *_required(sa.JSON(), "progress"),
+        *_required(sa.Text(), "progress"),
     )
     op.create_table(
         "publications",
@@ -38,12 +39,12 @@ def upgrade() -> None:
         *_required(sa.Text(), "run_id", "token", "erased_by"),
         *_required(sa.DateTime(), "published_at"),
         *_required(sa.Boolean(), "restorable"),
-        *_required(sa.JSON(), "pins", "state"),
+        *_required(sa.Text(), "pins", "state"),
         sa.Column("replaced_at", sa.DateTime),
     )
     op.create_table("consumed_uploads", *_key("pipeline", "file"), *_required(sa.Text(), "run_id"))
     op.create_table("tombstones", *_key("pipeline", "hash"))
-    op.create_table("facts", *_key("name"), *_required(sa.JSON(), "value"))
+    op.create_table("facts", *_key("name"), *_required(sa.Text(), "value"))
     op.create_table(
         "accounts",
         *_key("id"),
@@ -59,7 +60,7 @@ def upgrade() -> None:
     op.create_table(
         "audit",
         sa.Column("id", sa.Integer, primary_key=True),
-        *_required(sa.DateTime(), "recorded_at"),
+        sa.Column("recorded_at", sa.DateTime, nullable=False, index=True),
         *_required(sa.Text(), "action", "pipeline", "detail"),
         sa.Column("account", sa.Text),
     )
@@ -68,7 +69,7 @@ def upgrade() -> None:
         *_key("name"),
         *_required(sa.Text(), "instance", "host", "version"),
         *_required(sa.DateTime(), "started_at", "seen_at"),
-        *_required(sa.JSON(), "sources"),
+        *_required(sa.Text(), "sources"),
         *_required(sa.Float(), "poll_seconds"),
     )
     op.create_table(
@@ -77,9 +78,9 @@ def upgrade() -> None:
         *_required(sa.Text(), "agent", "source", "host"),
         *_required(sa.Integer(), "call", "pid"),
         *_required(sa.DateTime(), "process_started_at", "heartbeat_at"),
-        *_required(sa.JSON(), "request"),
+        *_required(sa.Text(), "request"),
         sa.Column("instance", sa.Text),
-        sa.Column("answer", sa.JSON),
+        sa.Column("answer", sa.Text),
     )
     op.create_table(
         "desktops",

@@ -1,0 +1,59 @@
+"""Where a project keeps its data and its catalog, and copies of both."""
+
+import shutil
+from pathlib import Path
+
+from tracemill.errors import SettingsError, StoreError
+from tracemill.project.settings import ProjectSettings
+from tracemill.store import moving
+from tracemill.store.backup import Backup
+from tracemill.store.catalog import Database
+from tracemill.store.delta import sync
+from tracemill.store.folders import Folders
+from tracemill.store.store import Retention, Store
+
+_DATA_FOLDER = ".tracemill"
+
+
+def open_store(folder: Path, settings: ProjectSettings) -> Store:
+    return Store(
+        folder / _DATA_FOLDER,
+        settings.memory_limit,
+        database=_shared(settings.catalog) if settings.catalog else None,
+        retention=Retention(settings.keep_runs, settings.keep_audit),
+    )
+
+
+def move_catalog(folder: Path, settings: ProjectSettings) -> None:
+    if not settings.catalog:
+        raise SettingsError("Set `catalog` to the PostgreSQL database that it should move to.")
+    moving.move_catalog(Folders(folder / _DATA_FOLDER), _shared(settings.catalog))
+
+
+def back_up(store: Store, settings_file: Path, into: Path) -> None:
+    """The settings come last, so a backup that was cut short is no project."""
+    data = Folders(into / _DATA_FOLDER)
+    if into.is_relative_to(store.folders.root.resolve()) or into.is_file() or any(into.glob("*")):
+        raise SettingsError(f"Give the backup a new or empty folder outside {store.folders.root}, not {into}.")
+    try:
+        data.root.mkdir(mode=0o700, parents=True)
+        try:
+            Backup(store.catalog, store.folders, data).write()
+            sync(Path(shutil.copy(settings_file, into)))
+            sync(into)
+        except BaseException:
+            shutil.rmtree(data.root, ignore_errors=True)
+            (into / settings_file.name).unlink(missing_ok=True)
+            raise
+    except OSError as error:
+        raise StoreError(f"The backup could not be written to {into}: {error}") from error
+
+
+def _shared(template: str) -> Database:
+    from tracemill.sources.sql.urls import libpq_uri, place, resolve
+    from tracemill.store.postgres import PostgresDatabase
+
+    url = resolve(template)
+    if url.get_backend_name() != "postgresql":
+        raise SettingsError("`catalog` must be a postgresql:// URL. Without it, the catalog is a file in the project.")
+    return PostgresDatabase(libpq_uri(url), place(url))

@@ -1,0 +1,88 @@
+"""A copy of the data folder as it was at one instant, made while runs and uploads go on.
+
+Data files never change, but a run may delete one before it is copied. The copy then starts again from a later instant,
+with the files that it has, so each attempt has less to do.
+"""
+
+import shutil
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+from tracemill.errors import StoreError, VersionExpiredError
+from tracemill.store import belonging, publications, readers
+from tracemill.store.catalog import Catalog
+from tracemill.store.delta import sync
+from tracemill.store.folders import Folders
+from tracemill.store.key import KEY_FILE
+from tracemill.store.moving import copy_catalog
+from tracemill.store.sqlite import SqliteDatabase
+
+_ATTEMPTS = 10
+
+
+class Backup:
+    """Its catalog is a file in it, whatever the original's is."""
+
+    def __init__(self, catalog: Catalog, folders: Folders, into: Folders) -> None:
+        self._catalog = catalog
+        self._folders = folders
+        self._into = into
+        self._needed: set[Path] = set()
+
+    def write(self) -> None:
+        for attempts_left in reversed(range(_ATTEMPTS)):
+            try:
+                self._attempt()
+                break
+            except (FileNotFoundError, VersionExpiredError) as error:
+                if not attempts_left:
+                    raise StoreError(f"The backup missed a file in each of {_ATTEMPTS} attempts: {error}") from error
+        if (key := self._folders.root / KEY_FILE).exists():
+            self._copy(key)
+        for path in sorted(self._into.root.rglob("*"), reverse=True):
+            if path.is_file() and path.parent != self._into.root and path not in self._needed:
+                path.unlink()
+            else:
+                sync(path)
+        sync(self._into.root)
+
+    def _attempt(self) -> None:
+        self._needed.clear()
+        self._into.catalog_file.unlink(missing_ok=True)
+        with closing(Catalog(SqliteDatabase(self._into.catalog_file))) as copy, ExitStack() as held:
+            copy.prepare(lambda _: None)
+            with copy.writing() as target:
+                with ExitStack() as view:
+                    # No run can publish between the listing and the view, so each upload is in the one or the other.
+                    with self._catalog.writing():
+                        uploads = sorted(self._folders.inbox.glob("*/*.parquet"))
+                        source = view.enter_context(self._catalog.reading())
+                        published = publications.current(source)
+                    held.enter_context(readers.holding(self._folders, published))
+                    for upload in uploads:
+                        self._copy(upload)
+                    copy_catalog(source, target)
+                belonging.bind(target, self._into, shared=False)
+                for pipeline in published:
+                    publications.expire(target, pipeline, spare=0)
+                    kept = [pins for _, pins in publications.kept_pins(target, pipeline)]
+                    for table in {table for pins in kept for table in pins}:
+                        self._copy_table(pipeline, table, {pins[table].version for pins in kept if table in pins})
+
+    def _copy_table(self, pipeline: str, table: str, versions: set[int]) -> None:
+        original = self._folders.table(pipeline, table)
+        copy = self._into.table(pipeline, table)
+        # A table that was deleted and made again uses the same names for another log.
+        shutil.rmtree(copy.log, ignore_errors=True)
+        for entry in original.log_of(versions):
+            self._copy(entry)
+        for version in versions:
+            for file in copy.read(version).files:
+                self._copy(original.path / file.path.name)
+
+    def _copy(self, file: Path) -> None:
+        copy = self._into.root / file.relative_to(self._folders.root)
+        if not copy.exists():
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(file, copy)
+        self._needed.add(copy)
