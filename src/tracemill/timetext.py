@@ -83,7 +83,7 @@ def read_times(
         forms = _iso_forms(db, relation, cell)
         if "other" in forms:
             empty = f"{empty} or {_matches(cell, _UNSET)}"
-            iso = _respelled(db, relation, cell, date_order, f"{place}, column {column!r}")
+            iso = _respelled(db, relation, column, date_order, place)
             instant = _let("_iso", iso, _instant("_iso", set(_ISO_FORMS), zone))
             date_only = f"coalesce(length({iso}) = 10, false)"
         else:
@@ -137,8 +137,9 @@ def _instant(iso: str, forms: set[str], zone: str) -> str:
     return f"case when regexp_matches({iso}, ':.*[Z+-]') then {with_offset} else {plain} end"
 
 
-def _respelled(db: Connection, relation: str, cell: str, date_order: DateOrder | None, place: str) -> str:
+def _respelled(db: Connection, relation: str, column: str, date_order: DateOrder | None, place: str) -> str:
     """The cell as ISO text, with a branch for each spelling that the column holds. NULL if none fits."""
+    cell = f"{duck.name(column)}::varchar"
     cells = f"(select {_trimmed(cell)} as _text from {relation})"
     patterns = [*_SPELLINGS, _EITHER_ORDER, _EPOCH]
     tests = " ".join(f"when {_matches('_text', pattern)} then {number}" for number, pattern in enumerate(patterns))
@@ -149,14 +150,15 @@ def _respelled(db: Connection, relation: str, cell: str, date_order: DateOrder |
             micros = "try_cast(_text as decimal(20, 6)) * if(regexp_full_match(_text, '\\d{13}'), 1000, 1000000)"
             iso = f"make_timestamp(({micros})::bigint)::varchar || 'Z'"
         elif pattern == _EITHER_ORDER:
-            iso = _iso(pattern, "dmy" if (date_order or _evident_order(db, cells, place)) == "day-first" else "mdy")
+            order = date_order or _evident_order(db, cells, column, place)
+            iso = _iso(pattern, "dmy" if order == "day-first" else "mdy")
         else:
             iso = _iso(pattern, _SPELLINGS[pattern])
         branches.append(f"when {_matches('_text', pattern)} then {iso}")
     return _let("_text", _trimmed(cell), f"case {' '.join(branches)} end") if branches else "null::varchar"
 
 
-def _evident_order(db: Connection, cells: str, place: str) -> DateOrder:
+def _evident_order(db: Connection, cells: str, column: str, place: str) -> DateOrder:
     query = rf"""
         select min(_text) filter (a between 13 and 31 and b between 1 and 12) as day_first,
                min(_text) filter (b between 13 and 31 and a between 1 and 12) as month_first,
@@ -165,12 +167,14 @@ def _evident_order(db: Connection, cells: str, place: str) -> DateOrder:
                      try_cast(regexp_extract(_text, '^\d+.(\d+)', 1) as integer) as b
               from {cells} where {_matches("_text", _EITHER_ORDER)})"""
     day_first, month_first, either = duck.rows(db, query)[0].values()
-    remedy = "Set `date_order` to day-first or month-first."
     if day_first and month_first:
-        raise DataError(f"{place}: {day_first!r} has the day first, but {month_first!r} the month. {remedy}")
-    if either and not (day_first or month_first):
-        raise DataError(f"{place}: {either!r} could have the day or the month first. {remedy}")
-    return "month-first" if month_first else "day-first"
+        doubt = f"{day_first!r} has the day first, but {month_first!r} the month"
+    elif either and not (day_first or month_first):
+        doubt = f"{either!r} could have the day or the month first"
+    else:
+        return "month-first" if month_first else "day-first"
+    error = DataError(f"{place}, column {column!r}: {doubt}. Set `date_order` to day-first or month-first.")
+    raise error.quoting(*(repr(value) for value in (day_first, month_first, either) if value), column=column)
 
 
 def _with_parts(pattern: str, parts: tuple[str, ...], body: str) -> str:

@@ -50,7 +50,7 @@ def database(tmp_path):
 def folder(tmp_path):
     (tmp_path / "people.csv").write_text("id,name,salary\n1,Ann,10\n")
     (tmp_path / "renamed.csv").write_text("id,person\n1,Ann\n")
-    (tmp_path / "broken.csv").write_text('id,name\n1,Ann\n2,"Bo"x,3\n')
+    (tmp_path / "broken.csv").write_text("id,name\n1,Ann\n2,Bo,3\n")
     (tmp_path / "payroll.tsv").write_text("id\n1\n")
     listed = {"*.csv": {"pseudonymize": "name"}, "people.csv": {"columns": ["id", "name"]}}
     with closing(Folder(tmp_path)) as source:
@@ -106,8 +106,8 @@ def test_files_are_limited_alike(folder):
     assert {file.name for file in folder.files("*")} == {"people.csv", "renamed.csv", "broken.csv"}
     assert read(folder, "people.csv", private=("name",)).table.column_names == ["id", "name", "_file", "_row"]
     assert read(folder, "people.csv", columns=("ID", "_row")).table.column_names == ["id", "_file", "_row"]
-    with pytest.raises(DataError, match="see the agent's log"):
-        read(folder, "broken.csv", private=("name",))
+    with pytest.raises(DataError, match=r"line 3: \[private\] has 3 cells"):
+        read(folder, "broken.csv", columns=("id",))
 
 
 @pytest.mark.parametrize(

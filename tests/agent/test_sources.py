@@ -66,9 +66,9 @@ def test_files_are_followed_and_their_warnings_and_errors_arrive(site):
         site.project.run()
     site.extract("log: {from: log-2.csv, types: {cost: integer}, pseudonymize: cost}", source="drop")
     site.chaos.seen.clear()
-    with pytest.raises(DataError, match="see the agent's log"):
+    with pytest.raises(DataError, match="line 2, column 'cost': a private value cannot be read as integer"):
         site.project.run(full=True)
-    assert "dear" not in crossed(site) and "'dear' cannot be read as integer" in site.agent.log.read_text()
+    assert "dear" not in crossed(site) and "a private value" in site.agent.log.read_text()
 
 
 def test_a_workload_is_the_same_as_directly(site, scratch):

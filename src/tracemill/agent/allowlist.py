@@ -1,13 +1,12 @@
 """A source that gives only what the agent's owner has listed, whatever the server asks for."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from typing import NoReturn, assert_never
 
 import pyarrow as pa
 
-from tracemill.agent.discretion import quoting_no_cell
 from tracemill.agent.settings import Allowance
 from tracemill.errors import SourceError, without_suggestion
 from tracemill.sources.conditions import AllOf, AnyOf, Compare, Condition, HasParent, IsNull, NotNull, Verbatim
@@ -23,6 +22,7 @@ from tracemill.sources.protocol import (
     TableLayout,
     TableSummary,
 )
+from tracemill.sources.quotes import withholding
 
 
 def with_allowlist(source: Source, listed: Mapping[str, Allowance]) -> Source:
@@ -43,6 +43,10 @@ class _Grant:
     @property
     def limits_columns(self) -> bool:
         return any(entry.columns or entry.pseudonymize for entry in self.entries)
+
+    @property
+    def conceals(self) -> Callable[[str], bool] | None:
+        return (lambda column: self.masks(column) or not self.shows(column)) if self.limits_columns else None
 
     def shows(self, column: str) -> bool:
         return all(_among(column, entry.columns) for entry in self.entries if entry.columns)
@@ -161,7 +165,7 @@ class _ListedFiles(_Listed):
         return [file for file in self.source.files(pattern) if self._entries(file.name)]
 
     def describe(self, table: str) -> TableLayout:
-        with quoting_no_cell(table, self._grant(table).limits_columns):
+        with withholding(self._grant(table).conceals):
             return super().describe(table)
 
     def read(self, selection: Selection, sink: Sink) -> None:
@@ -174,7 +178,7 @@ class _ListedFiles(_Listed):
             for column in file_format.types:
                 grant.check_readable(column, "a type for")
             selection, sink = replace(selection, columns=None), _Narrowing(sink, grant, selection)
-        with quoting_no_cell(grant.table, grant.limits_columns):
+        with withholding(grant.conceals):
             self.source.read(selection, sink)
 
     def _own_name(self, table: str) -> str:

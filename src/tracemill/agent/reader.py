@@ -6,12 +6,12 @@ from functools import cached_property
 from pathlib import Path
 
 from tracemill.agent.allowlist import with_allowlist
-from tracemill.agent.discretion import for_the_server, quoting_no_cell
+from tracemill.agent.discretion import for_the_server
 from tracemill.agent.settings import AgentSettings
 from tracemill.agent.spool import Outbox
 from tracemill.errors import RunCancelledError, SettingsError, TracemillError, suggestion
 from tracemill.secrets import redact
-from tracemill.sources.protocol import FileSource, Source
+from tracemill.sources.protocol import Source
 from tracemill.sources.pseudonyms import with_pseudonyms
 from tracemill.sources.remote import wire
 from tracemill.store.exchange import Message
@@ -39,9 +39,7 @@ class Reader:
             outbox.close()
             answer = {"error": for_the_server(error)}
             if not isinstance(error, RunCancelledError):
-                log.warning(
-                    "%s: %s", self._name, error.__cause__ or error, exc_info=not isinstance(error, TracemillError)
-                )
+                log.warning("%s: %s", self._name, error, exc_info=not isinstance(error, TracemillError))
         return answer | {"warnings": [redact(warning) for warning in outbox.warnings]}
 
     def interrupt(self) -> None:
@@ -57,8 +55,7 @@ class Reader:
         self._source = self._source or self._open()
         if isinstance(argument, str):
             return {"result": wire.encode(getattr(self._source, method)(argument))}
-        with quoting_no_cell(argument.table, bool(argument.private) and isinstance(self._source, FileSource)):
-            self._source.read(argument, outbox)
+        self._source.read(argument, outbox)
         log.info("%s: read %r in %d blocks.", self._name, argument.table, outbox.blocks)
         return {"blocks": outbox.blocks, "key_fingerprint": key_fingerprint(self._key) if argument.private else None}
 

@@ -74,8 +74,10 @@ class InputFile:
             rest = stream.readline(MAX_LINE_CHARACTERS + 2)
         return line
 
-    def refuse(self, where: str | None, problem: str) -> NoReturn:
-        raise DataError(f"{self.name}, {where}: {problem}" if where else f"{self.name}: {problem}") from None
+    def refuse(self, where: str | None, problem: str, *quotes: str, column: str | None = None) -> NoReturn:
+        """`quotes` are the parts of `problem` that may come from a row. So may a library's reason."""
+        place = f"{self.name}, {where}" if where else self.name
+        raise DataError(f"{place}: {problem}").quoting(*quotes, column=column) from None
 
     def check_width(self, columns: int) -> None:
         if columns > MAX_COLUMNS:

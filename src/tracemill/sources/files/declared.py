@@ -82,6 +82,8 @@ def typed_batches(file: InputFile, cells: Cells) -> Iterator[pa.Table]:
                         f"{cells.locate(rows_before + at + 1)}, column {conversion.column!r}",
                         f"{value!r} cannot be read as {conversion.type_name} without loss. "
                         f"Correct the value, or change {conversion.settings}.",
+                        repr(value),
+                        column=conversion.column,
                     )
             rows_before += batch.num_rows
             yield typed
@@ -141,9 +143,8 @@ def _conversion(
         return _time_conversion(db, relation, file, column, type_name)
     if _is_number(target):
         held = TableLayout(file.name, cells.columns).column(column).type
-        place = f"{file.name}, column {column!r}"
         mark = "." if column in cells.types or _is_number(held) else file.format.decimal
-        settled = mark or decimal_mark(db, relation, cell, writes_points=cells.writes_points, place=place)
+        settled = mark or decimal_mark(db, relation, column, writes_points=cells.writes_points, place=file.name)
         number = read_number(cell, settled, type_name, target)
         return _Conversion(column, type_name, number, filled, "`types` or `decimal`")
     if pa.types.is_boolean(target):

@@ -125,7 +125,7 @@ class _Body:
                 try:
                     batch = self._parsed(block)
                 except pa.ArrowInvalid as error:
-                    self._explain(str(error))
+                    self._explain(str(error), str(error))
                 yield batch
 
     def lenient_batches(self, columns: Mapping[int, str]) -> Iterator[pa.Table]:
@@ -217,11 +217,11 @@ class _Body:
                 self._explain(f"a row is longer than the limit of {MAX_LINE_CHARACTERS:,} characters.")
             yield "".join(pieces)
 
-    def _explain(self, problem: str) -> NoReturn:
+    def _explain(self, problem: str, *quotes: str) -> NoReturn:
         """Reads again, row by row, to name the line of a fault."""
         for _ in self._checked_rows():
             pass
-        self.file.refuse(None, problem)
+        self.file.refuse(None, problem, *quotes)
 
     def _checked_rows(self) -> Iterator[Row]:
         skipped = self.header.last_line
@@ -243,9 +243,11 @@ class _Body:
         if sum(map(len, row.cells)) > MAX_LINE_CHARACTERS:
             self.file.refuse(f"line {row.line}", f"the row is over the limit of {MAX_LINE_CHARACTERS:,} characters.")
         if len(row.cells) != self.width:
+            written = repr(self.delimiter.join(row.cells)[:200])
             self.file.refuse(
                 f"line {row.line}",
-                f"{self.delimiter.join(row.cells)[:200]!r} has {len(row.cells)} cells, but the table that starts on "
+                f"{written} has {len(row.cells)} cells, but the table that starts on "
                 f"line {self.header.line} has {self.width}. Mend the row, putting cells that hold {self.delimiter!r} "
                 "in quotes, or set `delimiter` or `header_line`.",
+                written,
             )

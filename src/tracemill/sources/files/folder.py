@@ -35,6 +35,7 @@ from tracemill.sources.protocol import (
     TableLayout,
     TableSummary,
 )
+from tracemill.sources.quotes import among, withholding
 
 _READERS: dict[str, Callable[[InputFile], Cells]] = {
     ".csv": delimited.read,
@@ -49,6 +50,7 @@ _READERS: dict[str, Callable[[InputFile], Cells]] = {
 }
 # Hidden files, and the lock files of Office.
 _IGNORED = (".", "~$")
+_BEFORE_ANY_ROW = (duckdb.ParserException, duckdb.BinderException, duckdb.CatalogException)
 
 
 class Folder:
@@ -95,7 +97,10 @@ class Folder:
 
     def _chunks(self, selection: Selection, warn: Callable[[str], None]) -> Iterator[pa.Table]:
         """A generator, so that what the sink raises is not taken for a fault of the file."""
-        with self._open(selection.table, selection.file_format, warn) as (file, cells):
+        with (
+            withholding(among(selection.private)),
+            self._open(selection.table, selection.file_format, warn) as (file, cells),
+        ):
             if file.format.lenient:
                 yield from self._lenient_chunks(selection, cells)
                 return
@@ -225,9 +230,8 @@ def _filtered(batches: Iterator[pa.Table], condition: Condition | None, name: st
             try:
                 kept = db.sql(f"select * from batch where ({condition.text}\n)").to_arrow_table()
             except duckdb.Error as error:
-                raise SourceError(
-                    f"{name}: `where` failed. Cells are text unless `types` names them. {error}"
-                ) from None
+                failure = SourceError(f"{name}: `where` failed. Cells are text unless `types` names them. {error}")
+                raise failure if isinstance(error, _BEFORE_ANY_ROW) else failure.quoting(str(error)) from None
             yield kept.cast(batch.schema)
 
 

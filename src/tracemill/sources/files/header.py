@@ -92,8 +92,9 @@ def table_below(
         for batch in map(without_empty_rows, grid()):
             for at in sorted(set(range(batch.num_columns)).difference(kept)):
                 if (stray := pc.index(_is_blank(batch[at]), False).as_py()) >= 0:
-                    problem = f"{batch[at][stray].as_py()!r} stands in column {at + 1}, which has no name."
-                    file.refuse(locate(rows_before + stray + 1), f"{problem} Name it in the header.")
+                    value = repr(batch[at][stray].as_py()[:200])
+                    problem = f"{value} stands in column {at + 1}, which has no name. Name it in the header."
+                    file.refuse(locate(rows_before + stray + 1), problem, value)
             rows_before += batch.num_rows
             yield batch.select(kept).rename_columns(names)
 

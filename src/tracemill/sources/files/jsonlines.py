@@ -26,6 +26,7 @@ class _MisfitError(ValueError):
 
     def __init__(self, value: str, what: str, fault: str) -> None:
         super().__init__(f"{value} {fault}")
+        self.value = value
         self.unquoted = f"{what} {fault}"
 
 
@@ -55,14 +56,16 @@ def read_objects(file: InputFile, objects: Callable[[], Iterable[tuple[int, str]
         try:
             record = _record(line, numbers)
         except json.JSONDecodeError as error:
+            written = repr(line.strip()[:200])
             file.refuse(
                 f"line {number}, character {error.pos + 1}",
-                f"{line.strip()[:200]!r} is not JSON ({error.msg}). Each line must hold one whole object.",
+                f"{written} is not JSON ({error.msg}). Each line must hold one whole object.",
+                written,
             )
         except RecursionError:
             file.refuse(f"line {number}", f"{TOO_DEEP}.")
         except _MisfitError as error:
-            file.refuse(f"line {number}", f"{error}.")
+            file.refuse(f"line {number}", f"{error}.", error.value)
         if not record.keys() <= keys.keys():
             keys.update(dict.fromkeys(record))
             file.check_width(len(keys))

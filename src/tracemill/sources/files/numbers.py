@@ -17,7 +17,8 @@ def unmistakable(number: str) -> str:
     return f"{number}e0" if re.fullmatch(r"-?\d+\.\d+", number) else number
 
 
-def decimal_mark(db: duck.Connection, relation: str, cell: str, *, writes_points: bool, place: str) -> str:
+def decimal_mark(db: duck.Connection, relation: str, column: str, *, writes_points: bool, place: str) -> str:
+    cell = f"{duck.name(column)}::varchar"
     doubtful = f"select count(*) from {relation} where contains({cell}, ',') or {cell} like '%.%.%'"
     if writes_points and not duck.value(db, doubtful):
         return "."
@@ -27,12 +28,14 @@ def decimal_mark(db: duck.Connection, relation: str, cell: str, *, writes_points
         from (select {cell} as cell, {_matches(cell, _pattern("."))} as point, {_matches(cell, _pattern(","))} as comma
               from {relation} where regexp_matches({cell}, '[.,]') and not {_matches(cell, _SCIENTIFIC)})"""
     point, comma, either = duck.rows(db, query)[0].values()
-    remedy = 'Set `decimal` to "." or ",".'
     if point and comma:
-        raise DataError(f"{place}: {point!r} and {comma!r} do not use the same decimal mark. {remedy}")
-    if either and not (point or comma):
-        raise DataError(f"{place}: {either!r} could hold a decimal mark or a thousands separator. {remedy}")
-    return "," if comma else "."
+        doubt = f"{point!r} and {comma!r} do not use the same decimal mark"
+    elif either and not (point or comma):
+        doubt = f"{either!r} could hold a decimal mark or a thousands separator"
+    else:
+        return "," if comma else "."
+    error = DataError(f'{place}, column {column!r}: {doubt}. Set `decimal` to "." or ",".')
+    raise error.quoting(*(repr(value) for value in (point, comma, either) if value), column=column)
 
 
 def read_number(cell: str, mark: str, type_name: str, target: pa.DataType) -> str:

@@ -122,7 +122,8 @@ def _explained(file: InputFile) -> Iterator[None]:
     try:
         yield
     except (pa.ArrowException, duckdb.Error, OSError, UnicodeError) as error:
-        file.refuse(None, f"it cannot be read as Parquet ({str(error).strip()}). Export or copy it again.")
+        reason = str(error).strip()
+        file.refuse(None, f"it cannot be read as Parquet ({reason}). Export or copy it again.", reason)
 
 
 @lru_cache(1000)  # Uploads come by the hundred each second, nearly all with the same columns.

@@ -74,7 +74,7 @@ def _load(file: InputFile) -> CalamineSheet:
         with CalamineWorkbook.from_filelike(io.BytesIO(content)) as book:
             return book.get_sheet_by_name(_sheet_name(file, book))
     except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
-        file.refuse(None, f"it is damaged, encrypted or not a workbook ({error}). Save it again as .xlsx.")
+        file.refuse(None, f"it is damaged, encrypted or not a workbook ({error}). Save it again as .xlsx.", str(error))
 
 
 def _sheet_name(file: InputFile, book: CalamineWorkbook) -> str:

@@ -28,7 +28,7 @@ def read(file: InputFile) -> Cells:
         for element in _finished_elements(file):
             log.take(element)
     except etree.XMLSyntaxError as error:
-        file.refuse(f"line {error.lineno}", f"the XML is cut off, damaged or past a limit ({error.msg}).")
+        file.refuse(f"line {error.lineno}", f"the XML is cut off, damaged or past a limit ({error.msg}).", error.msg)
     return log.cells()
 
 
@@ -141,9 +141,8 @@ class _Log:
             if key is None:
                 self._file.refuse(f"line {child.sourceline}", f"<{kind}> has no key. Give it one.")
             if found.setdefault(key, value) != value:
-                self._file.refuse(
-                    f"line {child.sourceline}", f"{key!r} is both {found[key]!r} and {value!r}. Keep one."
-                )
+                both = f"{found[key]!r} and {value!r}"
+                self._file.refuse(f"line {child.sourceline}", f"{key!r} is both {both}. Keep one.", both)
             if key not in kinds:
                 kinds[key] = set()
                 self._file.check_width(len(self._trace_kinds) + len(self._event_kinds))
