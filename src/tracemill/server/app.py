@@ -49,6 +49,7 @@ def create_app(rooms: Iterable[Room], stopping: Callable[[], bool]) -> FastAPI:
     app.state.rooms = {room.name: room for room in rooms}
     app.state.throttle = Throttle()
     app.state.queries = asyncio.Semaphore(min(max(os.cpu_count() or 0, 4), 16))
+    app.state.arriving_bytes = 0
     app.state.stopping = stopping
 
     @app.get("/healthz", tags=["monitoring"])
@@ -80,6 +81,8 @@ def explained(error: Exception) -> tuple[int, str]:
     elif isinstance(error, RequestValidationError):
         # Without the values, since one may be a password.
         status, reason = 422, " ".join(f"{'.'.join(map(str, e['loc']))}: {e['msg']}." for e in error.errors()[:10])
+        if isinstance(error.body, bytes) and error.body:
+            reason = "Send the body as JSON, with the header `Content-Type: application/json`."
     else:
         status = next(_STATUS[kind] for kind in type(error).__mro__ if kind in _STATUS)
         reason = redact(errors.as_plain(error)["message"])

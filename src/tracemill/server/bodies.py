@@ -1,5 +1,6 @@
 """Limits on what a request may carry."""
 
+import asyncio
 import zlib
 from collections.abc import AsyncIterator
 
@@ -10,6 +11,11 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 MAX_BYTES = 2_000_000
 """Unless a route reads its body through `pieces` or `unpacked`."""
+MAX_ARRIVING_BYTES = 500_000_000
+"""Of all bodies that `unpacked` is still reading."""
+
+# Other requests get their turn after each.
+_SLICE_BYTES = 1 << 20
 
 
 class Body(BaseModel):
@@ -51,16 +57,33 @@ async def unpacked(request: Request, limit: int) -> bytes:
     encoding = request.headers.get("content-encoding", "identity").lower()
     if encoding not in ("identity", "gzip"):
         raise HTTPException(415, f"The encoding {encoding!r} is not known. Send the body plain, or with gzip.")
-    body = b"".join([piece async for piece in pieces(request, limit)])
-    if encoding == "identity":
-        return body
+    state, parts, size = request.app.state, [], 0
+    sent = pieces(request, limit)
+    try:
+        async for part in _gunzipped(sent) if encoding == "gzip" else sent:
+            parts.append(part)
+            size += len(part)
+            state.arriving_bytes += len(part)
+            if size > limit:
+                raise too_large(limit, " once unpacked")
+            if state.arriving_bytes > MAX_ARRIVING_BYTES:
+                raise HTTPException(503, "Too many uploads are arriving. Send it again in a minute.")
+        return b"".join(parts)
+    finally:
+        state.arriving_bytes -= size
+
+
+async def _gunzipped(packed: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
     unpacker = zlib.decompressobj(wbits=31)
     try:
-        body = unpacker.decompress(body, limit + 1)
+        async for piece in packed:
+            yield unpacker.decompress(piece, _SLICE_BYTES)
+            while unpacker.unconsumed_tail and not unpacker.eof:
+                await asyncio.sleep(0)
+                yield unpacker.decompress(unpacker.unconsumed_tail, _SLICE_BYTES)
+            if unpacker.unused_data:
+                break
     except zlib.error as error:
         raise HTTPException(400, f"The body is not gzip: {error}") from None
-    if len(body) > limit:
-        raise too_large(limit, " once unpacked")
     if not unpacker.eof or unpacker.unused_data:
         raise HTTPException(400, "The body is not one whole gzip stream. Pack it again.")
-    return body

@@ -1,6 +1,8 @@
 """Reads an upload's body, within the limits."""
 
 import io
+from collections.abc import Iterable, Iterator
+from typing import TypeVar
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -11,7 +13,10 @@ from tracemill.sources.files import json_lines_tables
 
 MAX_EVENTS = 50_000
 MAX_BYTES = 32_000_000
+_MOST_BATCH_BYTES = 8 * MAX_BYTES
 _OVER_LIMIT = f"The body is over the limit of {MAX_BYTES:,} bytes once unpacked. Send it in smaller parts."
+
+Part = TypeVar("Part", pa.Table, pa.RecordBatch)
 
 
 class TooLargeError(DataError):
@@ -24,26 +29,36 @@ def read_upload(body: bytes) -> Upload:
 
 def _json_lines(body: bytes) -> Upload:
     _refuse_too_many(body.count(b"\n") + (not body.endswith(b"\n")))
-    return list(json_lines_tables(io.StringIO(body.decode(errors="surrogateescape"))))
+    # Each key takes room in every row, also in those that lack it.
+    return list(_within(2 * MAX_BYTES, json_lines_tables(io.StringIO(body.decode(errors="surrogateescape")))))
 
 
 def _parquet(body: bytes) -> Upload:
     try:
         file = pq.ParquetFile(pa.BufferReader(body), pre_buffer=False)
-        schema = file.schema_arrow
+        schema = pa.schema(map(_spelled_out, file.schema_arrow))
         _refuse_too_many(file.metadata.num_rows)
         if nested := [field.name for field in schema if pa.types.is_nested(field.type)]:
             raise DataError(f"The column {nested[0]!r} is nested. Send it as text.")
-        if sum(file.metadata.row_group(n).total_byte_size for n in range(file.num_row_groups)) > MAX_BYTES:
+        stored = sum(file.metadata.row_group(n).total_byte_size for n in range(file.num_row_groups))
+        if stored > MAX_BYTES:
             raise TooLargeError(_OVER_LIMIT)
-        batches, size = [], 0
-        for batch in file.iter_batches(500, use_threads=False):
-            batches.append(batch)
-            if (size := size + batch.get_total_buffer_size()) > MAX_BYTES:
-                raise TooLargeError(_OVER_LIMIT)
-        return as_upload(pa.Table.from_batches(batches, schema))
+        # A value is stored once however often it is repeated, so each row may be as large as all that is stored.
+        batches = file.iter_batches(min(_MOST_BATCH_BYTES // max(stored, 1), 500), use_threads=False)
+        return as_upload(pa.Table.from_batches(_within(MAX_BYTES, (batch.cast(schema) for batch in batches)), schema))
     except (pa.ArrowException, OSError) as error:
         raise DataError(f"The body cannot be read as Parquet: {error}") from None
+
+
+def _within(limit: int, parts: Iterable[Part]) -> Iterator[Part]:
+    for part in parts:
+        if (limit := limit - part.get_total_buffer_size()) < 0:
+            raise TooLargeError(_OVER_LIMIT)
+        yield part
+
+
+def _spelled_out(field: pa.Field) -> pa.Field:
+    return field.with_type(field.type.value_type) if pa.types.is_dictionary(field.type) else field
 
 
 def _refuse_too_many(events: int) -> None:
