@@ -1,15 +1,18 @@
 """One server with two rooms, for the tests that change little."""
 
+from datetime import timedelta
 from types import SimpleNamespace
 
 import pytest
 
 from tests.scratch import Scratch
 from tests.serving import Server
+from tracemill.store import history
+from tracemill.store.catalog import now
 
 SETTINGS = """
     name: acme
-    server: {query_time: 4s, query_memory: 500MB}
+    server: {query_memory: 500MB}
     sources: {erp: {type: sql, url: "sqlite:///source.db"}}
     pipelines:
       raw: {type: extract, source: erp, tables: {orders: {}}}
@@ -29,6 +32,14 @@ ORDERS = """
 def clicks(user, process, hour=10):
     common = {"SystemUser": user, "EventType": "Left click", "ProcessName": process}
     return [{**common, "TimestampUTC": f"2024-05-01T{hour}:00:{second}Z"} for second in (10, 20)]
+
+
+def had_runs(project, pipeline, count, hours_ago, **record):
+    with project.store.catalog.writing() as connection:
+        for number in range(count):
+            at = now() - timedelta(hours=hours_ago, seconds=-number)
+            common = {"run_id": at.isoformat(), "pipeline": pipeline, "mode": "delta", "started_at": at}
+            history.begin(connection, history.RunRecord(**common, **record))
 
 
 @pytest.fixture(scope="package")

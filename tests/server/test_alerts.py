@@ -2,8 +2,10 @@
 
 import email
 import json
+import os
 import socket
 import threading
+from contextlib import closing
 from datetime import timedelta
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
@@ -11,8 +13,11 @@ import pytest
 from aiosmtpd.controller import Controller
 
 from tests.scratch import wait_for
-from tests.server.conftest import ORDERS
+from tests.server.conftest import ORDERS, had_runs
 from tests.serving import Server
+from tracemill.errors import NotificationError
+from tracemill.server.room import Room
+from tracemill.server.upkeep import look_after
 from tracemill.store.catalog import now
 from tracemill.store.exchange import Agent
 
@@ -85,3 +90,39 @@ def test_the_server_tells_of_stale_data_and_an_offline_agent(scratch, webhook):
     scratch.open().notify()
     told = [(alert["kind"], alert["subject"]) for alert in webhook.alerts]
     assert told == [("agent offline", "plant-1"), ("stale data", "raw")]
+
+
+def test_each_streak_of_failures_on_upload_is_told_once_however_long_or_far_apart(scratch, webhook):
+    scratch.configure(f'{{notify: {{webhook: "{webhook.url}"}}, pipelines: {{desk: {{type: taskmining}}}}}}')
+    told = []
+    with scratch.open() as project:
+        for status, count, hours_ago in [
+            ("succeeded", 1, 70),
+            ("failed", 1, 9),
+            ("failed", 120, 8),
+            ("succeeded", 1, 7),
+            ("failed", 120, 6),
+            ("succeeded", 20, 5),
+        ]:
+            had_runs(project, "desk", count, hours_ago, trigger="upload", status=status)
+            project.notify()
+            told.append(len(webhook.alerts))
+    assert told == [0, 1, 1, 1, 2, 2]
+
+
+def test_a_mistake_in_the_settings_is_told_once_it_has_lasted(scratch, webhook):
+    scratch.configure(f'notify: {{webhook: "{webhook.url}"}}')
+    with closing(Room(scratch.folder)) as room:
+        scratch.configure("pipelins: {}")
+        look_after(room)
+        assert webhook.alerts == []
+        os.utime(room.file, (1e9, 1e9))
+        look_after(room)
+        look_after(room)
+    assert [alert["kind"] for alert in webhook.alerts] == ["settings mistake"]
+
+
+def test_a_variable_that_is_not_set_comes_to_light_before_the_first_alert(scratch):
+    scratch.configure('notify: {webhook: "${NEVER_SET}"}')
+    with closing(Room(scratch.folder)) as room, pytest.raises(NotificationError, match="NEVER_SET"):
+        look_after(room)

@@ -4,18 +4,22 @@ import json
 import sqlite3
 import ssl
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import httpx
+import psutil
 import pytest
 
 from tests.scratch import wait_for
-from tests.server.conftest import ORDERS, clicks
+from tests.server.conftest import ORDERS, clicks, had_runs
 from tests.serving import Server
 from tracemill import Observer
 from tracemill.pipelines.schedule import Cron
 from tracemill.server.timetable import next_due
+from tracemill.server.workers import Worker
 from tracemill.store import facts
 
 LOG = "flow: {type: eventlog, events: [{table: raw.orders, case: id, activity: step, time: done}]}"
@@ -88,6 +92,15 @@ def test_after_downtime_one_run_catches_up_and_its_log_follows(scratch):
         (raw, _) = second.caller("viewer").get("status").json()["pipelines"]
     assert outcomes(scratch, "raw") == [("schedule", "succeeded")]
     assert datetime.fromisoformat(raw["next_run_at"]) == datetime(datetime.now(UTC).year + 1, 1, 1, 2, tzinfo=UTC)
+
+
+def test_a_run_that_keeps_dying_is_not_made_all_day_long(scratch):
+    configure(scratch, '"0 2 1 1 *"')
+    been_down(scratch, "0 2 1 1 *", 1200)
+    with scratch.open() as project:
+        for due_again in (True, True, False):
+            had_runs(project, "raw", 1, 0, trigger="schedule", status="running")
+            assert (next_due(project, "raw") < datetime.now(UTC)) == due_again
 
 
 def test_a_new_cron_schedule_has_missed_nothing_and_a_set_time_comes_once(scratch):
@@ -164,21 +177,34 @@ def test_an_upload_during_a_run_is_due_afterwards_and_a_failure_is_not_retried_a
         assert next_due(project, "desk") is None
 
 
-def test_a_run_outlives_a_killed_server_and_a_mistake_in_the_settings_only_holds_schedules(scratch):
+def test_a_run_but_no_query_outlives_a_killed_server_and_a_mistake_in_the_settings_only_holds_schedules(scratch):
     configure(scratch)
     scratch.execute(ORDERS)
-    with Server(scratch) as server:
+    with Server(scratch) as server, ThreadPoolExecutor() as asking:
         admin = server.caller("admin")
+        asking.submit(admin.post, "sql", json={"query": ENDLESS})
+        wait_for(psutil.Process(server.process.pid).children)
+        (query,) = psutil.Process(server.process.pid).children()
+        wait_for(lambda: "tracemill.store.confined" in query.cmdline())
+        scratch_of_query = Path(query.cmdline()[-1])
         with closing(sqlite3.connect(scratch.folder / "source.db")) as blocker:
             blocker.execute("begin exclusive")
-            assert admin.post("runs", json={}).status_code == 202
+            assert admin.post("runs").status_code == 202
             server.kill()
+        wait_for(lambda: not query.is_running() or query.status() == psutil.STATUS_ZOMBIE)
+        assert not scratch_of_query.exists()
         wait_for(lambda: outcomes(scratch, "raw") == [("api", "succeeded")])
         server.start()
         configure(scratch, "nightly")
         state = admin.get("status").json()
         assert "line 3" in state["settings_problem"]
         assert state["pipelines"][0]["tables"] == {"orders": 2}
+
+
+def test_a_workers_crash_leaves_no_secret_in_the_log(scratch, capfd):
+    scratch.configure("version: 1")
+    assert "status 1" in str(Worker(scratch.folder, "postgresql://reader:hunter22@db", {}).result.exception(60))
+    assert "postgresql://reader:***@db" in capfd.readouterr().err
 
 
 def test_tls(scratch):

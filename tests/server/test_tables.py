@@ -3,6 +3,8 @@
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from tests.server.conftest import SETTINGS
+
 
 def ask(caller, query, **options):
     return caller.post("sql", json={"query": query, **options})
@@ -17,6 +19,15 @@ def test_a_query_gives_exact_rows_and_says_when_it_is_cut(site):
     }
     assert ask(site.viewer, "from raw.orders", limit=1, format="csv").status_code == 400
     assert "'=1+1" in ask(site.viewer, "from raw.orders", format="csv").text
+
+
+def test_columns_that_share_a_name_are_listed_as_the_rows_have_them(site):
+    found = ask(site.viewer, "select 1 as a, 2 as a").json()
+    assert [found["rows"][0][column] for column in found["columns"]] == [1, 2]
+
+
+def test_a_body_that_is_not_marked_as_json_is_told_so(site):
+    assert "Content-Type" in site.viewer.post("sql", data={"query": "select 1"}).json()["detail"]
 
 
 def test_downloads(site):
@@ -47,8 +58,10 @@ def test_a_query_reaches_nothing_else(site, query):
 
 
 def test_a_query_has_limits_of_time_and_memory(site):
+    site.acme.configure(SETTINGS.replace("server: {", "server: {query_time: 1s, "))
     endless = ask(site.viewer, "select max(hash(i)) from raw.orders, range(1000000000000) t(i)")
-    assert "over 4 s" in endless.json()["detail"]
+    site.acme.configure(SETTINGS)
+    assert "over 1 s" in endless.json()["detail"]
     greedy = ask(site.viewer, "select len(repeat('x', 2000000000 + id)) from raw.orders")
     assert "memory" in greedy.json()["detail"].lower()
 

@@ -1,13 +1,12 @@
 """Commands for the on-premises agent."""
 
-import logging
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from tracemill.secrets import redact
+from tracemill.cli.service_log import log_as_a_service
 
 if TYPE_CHECKING:
     from tracemill.agent.status import Status
@@ -20,20 +19,12 @@ Config = Annotated[Path, typer.Option(metavar="FILE", help="The agent's settings
 _DEFAULT = Path("agent.yaml")
 
 
-class _Redacting(logging.Formatter):
-    def format(self, record: logging.LogRecord) -> str:
-        return redact(super().format(record))
-
-
 @agent.command()
 def run(config: Config = _DEFAULT) -> None:
     """Work for the server until stopped."""
     from tracemill.agent.service import Service
 
-    handler = logging.StreamHandler()
-    handler.setFormatter(_Redacting("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%dT%H:%M:%S%z"))
-    logging.basicConfig(handlers=[handler], force=True)
-    logging.getLogger("tracemill").setLevel(logging.INFO)
+    log_as_a_service()
     Service(config).run()
 
 

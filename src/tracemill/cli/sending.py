@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from tracemill.cli.service_log import log_as_a_service
 from tracemill.errors import SettingsError, TracemillError
 
 if TYPE_CHECKING:
@@ -79,6 +80,7 @@ def send(
                 _send_once(sender, outbox)
             else:
                 typer.echo(f"{_state(outbox)} `tracemill send status` says what is sent.", err=True)
+                log_as_a_service()
                 with suppress(KeyboardInterrupt):
                     sender.run()
 

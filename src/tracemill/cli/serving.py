@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from tracemill.cli.opening import opened
+from tracemill.cli.service_log import log_as_a_service
 
 if TYPE_CHECKING:
     from tracemill.store.accounts import Kind
@@ -52,6 +53,7 @@ def serve(
 
     if tls_key and not tls_cert:
         raise typer.BadParameter("--tls-key needs --tls-cert.")
+    log_as_a_service()
     with suppress(KeyboardInterrupt):
         serving.serve(folders or [Path()], host, port, (tls_cert, tls_key) if tls_cert else None, add_pages)
 

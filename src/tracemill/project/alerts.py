@@ -20,13 +20,18 @@ from tracemill.store.store import Store
 
 # A first load brings a history full of deadlines, and a first `notify` finds old failures. Neither is news.
 _NEWS_FOR = timedelta(days=1)
+_MOST_FAILURES = 100
+# The least that `keep_runs` leaves. A failure on upload with as many after it was mended long ago.
+_MOST_SUCCESSES = 10
 
 
 @dataclass(frozen=True)
 class Alert:
-    kind: Literal["run failed", "stale data", "agent offline", "deadline at risk", "deadline missed"]
+    kind: Literal[
+        "run failed", "stale data", "agent offline", "deadline at risk", "deadline missed", "settings mistake"
+    ]
     subject: str
-    """A pipeline or an agent."""
+    """A pipeline, an agent or the settings file."""
     occasion: str
     text: str
 
@@ -79,13 +84,19 @@ def is_stale(pipeline: Pipeline, published_at: datetime, zone: str) -> bool:
 
 def _failed_runs(name: str, store: Store, *, quote: bool) -> Iterator[Alert]:
     """Uploads are tried again every minute, so their failures count as one until a run succeeds."""
-    runs = [run for run in store.runs(name, 100) if now() - (run.ended_at or run.started_at) < _NEWS_FOR]
-    streak, told = "", set()
-    for run in reversed(runs):
-        if run.status == "succeeded":
-            streak = run.run_id
-        occasion = f"uploads since {streak}" if run.trigger == "upload" else run.run_id
-        if run.status == "failed" and occasion not in told:
+    failures = store.runs(name, _MOST_FAILURES, status="failed")
+    # The last run may have died without a word, and the catalog has it as running until the next one.
+    failures = [run for run in store.runs(name, 1, status="running") if run.status == "failed"] + failures
+    news = [run for run in failures if now() - (run.ended_at or run.started_at) < _NEWS_FOR]
+    successes, told = store.runs(name, _MOST_SUCCESSES, status="succeeded") if news else [], set()
+    for run in reversed(news):
+        occasion = run.run_id
+        if run.trigger == "upload":
+            before = next((one.run_id for one in successes if one.started_at < run.started_at), None)
+            if before is None and len(successes) == _MOST_SUCCESSES:
+                continue
+            occasion = f"uploads since {before}"
+        if occasion not in told:
             told.add(occasion)
             reason = run.error if quote else "`tracemill status` tells why."
             yield Alert("run failed", name, occasion, f"A run of {name} failed, and published nothing. {reason}")

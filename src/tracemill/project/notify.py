@@ -49,6 +49,8 @@ class Email(Settings):
                 server.send_message(message)
         except OSError as error:
             raise NotificationError(f"The mail server {self.host} took no alert: {redact(str(error))}") from None
+        except UnicodeError:
+            raise NotificationError("Mail's `host`, `user` and `password` must be plain ASCII.") from None
 
 
 class Webhook:
@@ -83,6 +85,11 @@ class Notify(Settings):
         if not self.channels:
             raise ValueError("give `webhook`, `email` or both")
         return self
+
+    def require_variables(self) -> None:
+        """So that one which is not set comes to light before the first alert needs it."""
+        for text in (self.webhook, *((self.email.user, self.email.password) if self.email else ())):
+            expand(text or "")
 
     @property
     def channels(self) -> dict[str, Webhook | Email]:

@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import sys
+import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict
@@ -122,6 +123,8 @@ def main(folder: str, order: str) -> None:
         tell(error=as_plain(RunCancelledError("The server is stopping.")))
     except TracemillError as error:
         tell(error={key: redact(text) for key, text in as_plain(error).items()})
+    except Exception:
+        sys.exit(redact(traceback.format_exc()))  # It goes to the server's log.
 
 
 if __name__ == "__main__":

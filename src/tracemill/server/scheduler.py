@@ -103,6 +103,8 @@ class Scheduler:
         if len(self._under_way) < project.settings.server.parallel_runs:
             worker = self._room.workers.start("run_alone", pipeline=name, trigger=trigger, due_at=due_at)
             self._last[name] = Attempt(worker, trigger, cause)
+            if trigger == "schedule":  # The others may come every few seconds.
+                log.info("Started the scheduled run of %s/%s.", self._room.name, name)
 
 
 def _wanted(project: Project, name: str, published: Snapshot) -> bool:

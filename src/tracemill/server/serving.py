@@ -20,6 +20,7 @@ from tracemill.server.app import create_app
 from tracemill.server.room import Room
 from tracemill.server.scheduler import Scheduler
 from tracemill.server.signin import one_time_link
+from tracemill.server.upkeep import look_after
 
 log = logging.getLogger(__name__)
 
@@ -43,8 +44,8 @@ def serve(
         listener = stack.enter_context(_listen(host, port))
         _announce(rooms, listener, secure=tls is not None)
         for room in rooms:
-            stack.enter_context(_every(0.5, Scheduler(room).tick))
-            stack.enter_context(_every(10, partial(_look_after, room)))
+            stack.enter_context(_every(0.5, room, Scheduler(room).tick))
+            stack.enter_context(_every(10, room, partial(look_after, room)))
         gc.freeze()  # Open uploads cause many full collections, which need not go through all that was imported.
         server.run([listener])
 
@@ -96,13 +97,8 @@ def _announce(rooms: list[Room], listener: socket.socket, *, secure: bool) -> No
             print("  Nobody can sign in yet. Run `tracemill users add NAME --role admin`.", flush=True)
 
 
-def _look_after(room: Room) -> None:
-    room.project.store.exchange.sweep()
-    room.project.notify()
-
-
 @contextmanager
-def _every(seconds: float, work: Callable[[], None]) -> Iterator[None]:
+def _every(seconds: float, room: Room, work: Callable[[], None]) -> Iterator[None]:
     stopped = threading.Event()
 
     def repeat() -> None:
@@ -113,7 +109,7 @@ def _every(seconds: float, work: Callable[[], None]) -> Iterator[None]:
                 told = None
             except Exception as error:
                 if told != (told := redact(str(error))):
-                    log.warning("%s", told, exc_info=not isinstance(error, TracemillError))
+                    log.warning("%s: %s", room.name, told, exc_info=not isinstance(error, TracemillError))
             stopped.wait(seconds)
 
     thread = threading.Thread(target=repeat, daemon=True)

@@ -11,6 +11,7 @@ from tracemill.store.inbox import arrived_at
 # Uploads that come within it share a run.
 _GATHERING = timedelta(seconds=1)
 RETRY_AFTER = timedelta(seconds=60)
+_MOST_TRIES = 3
 _LONG_AGO = datetime(1970, 1, 2, tzinfo=UTC)
 
 
@@ -23,7 +24,15 @@ def next_due(project: Project, name: str) -> datetime | None:
     if schedule is None:
         return None
     start = _LONG_AGO if isinstance(schedule, Once) else in_force_since
-    return schedule.next_after(max(start, project.store.last_scheduled(name) or start), project.settings.timezone)
+    return schedule.next_after(max(start, _last_chance(project, name) or start), project.settings.timezone)
+
+
+def _last_chance(project: Project, name: str) -> datetime | None:
+    """A run that is cut short is made again, but not all day long: it may be what gets its own process killed."""
+    tries = project.store.runs(name, _MOST_TRIES, trigger="schedule")
+    if sum(run.cut_short for run in tries) == _MOST_TRIES:
+        return tries[0].started_at
+    return project.store.last_scheduled(name)
 
 
 def _in_force_since(project: Project, name: str) -> datetime:

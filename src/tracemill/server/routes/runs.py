@@ -21,9 +21,12 @@ router = APIRouter(tags=["runs"])
 
 
 class RunOrder(Body):
-    pipelines: list[str] = Field([], description="Default: all.")
+    pipelines: list[str] = Field(default=[], description="Default: all.")
     full: bool = False
     since: datetime | None = None
+
+
+_EVERYTHING = RunOrder()
 
 
 class Erasure(Body):
@@ -86,7 +89,7 @@ def one_run(visit: Person, run_id: str) -> RunRecord:
 
 
 @router.post("/runs", status_code=202)
-async def start_runs(visit: Admin, order: RunOrder) -> dict[str, str | None]:
+async def start_runs(visit: Admin, order: RunOrder = _EVERYTHING) -> dict[str, str | None]:
     """Runs the pipelines, then the event logs that read them. Answers with the first `run_id` once that has begun,
     or with null if there was nothing to do."""
     for name in order.pipelines:

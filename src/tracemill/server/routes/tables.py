@@ -58,7 +58,7 @@ def sql(visit: Person, question: Question) -> Response:
     truncated, rows = len(found) > question.limit, found.slice(0, question.limit)
     if question.format == "json":
         body = io.BytesIO()
-        body.write(f'{{"columns": {json.dumps(rows.column_names)}, "truncated": {json.dumps(truncated)}, '.encode())
+        body.write(f'{{"columns": {json.dumps(_keys(rows))}, "truncated": {json.dumps(truncated)}, '.encode())
         body.write(b'"rows": ')
         write_json(rows.to_reader(), body)
         return Response(body.getvalue() + b"}", media_type="application/json")
@@ -93,11 +93,11 @@ def desktop_totals(
 
 
 @router.post("/pipelines/{name}/preview")
-def preview(visit: Admin, name: str, trial: Trial) -> dict[str, Any]:
+def preview(visit: Admin, name: str, trial: Trial | None = None) -> dict[str, Any]:
     """Tries the rules, and one more, on the latest desktop events."""
     visit.pipeline(name, "taskmining")
     visit.reach([name], "preview")
-    found = vars(visit.project.preview(name, trial.rule))
+    found = vars(visit.project.preview(name, trial.rule if trial else None))
     return {part: len(rows) if part == "events" else rows[:1000].to_pylist() for part, rows in found.items()}
 
 
@@ -127,6 +127,14 @@ def desktop_scope(visit: Visit, name: str, detail: str, *, by_person: bool) -> I
     min_group = 1 if visit.is_admin else privacy.min_group
     with visit.published.reading() as db:
         yield Scope(published=visit.published, db=db, pipeline=name, zone=settings.timezone, min_group=min_group)
+
+
+def _keys(rows: pa.Table) -> list[str]:
+    """As the rows' objects have them: DuckDB numbers the columns that share a name."""
+    if len(set(map(str.lower, rows.column_names))) == rows.num_columns:
+        return list(rows.column_names)
+    with duck.connect() as db:
+        return db.from_arrow(rows).columns
 
 
 def answer(visit: Visit, query: str, rows: int) -> pa.Table:
