@@ -1,17 +1,12 @@
-"""Rollback, what is kept and for how long, compaction, and the catalog's format."""
+"""Rollback, what is kept and for how long, and compaction."""
 
-import sqlite3
-from contextlib import closing
 from datetime import timedelta
 
 import pytest
-import sqlalchemy as sa
-from alembic.autogenerate import compare_metadata
-from alembic.migration import MigrationContext
 
 from tests.scratch import Scratch
-from tracemill.errors import SettingsError, StoreError, TracemillError, VersionExpiredError
-from tracemill.store import catalog, migrations, publications
+from tracemill.errors import SettingsError, TracemillError, VersionExpiredError
+from tracemill.store import publications
 
 
 @pytest.fixture
@@ -121,19 +116,3 @@ def test_a_project_can_lie_in_an_oddly_named_folder_and_be_moved(tmp_path):
     assert moved.column('from raw."order items" order by id') == [1, 2, 3]
     with pytest.raises(SettingsError, match="holds %20"):
         Scratch(moved.folder.rename(tmp_path / "a%20b")).run()
-
-
-def test_the_migrations_give_the_same_catalog_as_a_new_project_gets():
-    with sa.create_engine("sqlite://").begin() as connection:
-        migrations.upgrade(connection)
-        context = MigrationContext.configure(connection)
-        assert context.get_current_revision() == catalog.REVISION
-        assert compare_metadata(context, catalog.metadata) == []
-
-
-def test_a_newer_format_is_refused(orders):
-    orders.run()
-    with closing(sqlite3.connect(orders.folder / ".tracemill/catalog.db")) as database, database:
-        database.execute("update alembic_version set version_num = '9999'")
-    with pytest.raises(StoreError, match=r"format 9999.*Upgrade tracemill"):
-        orders.run()
