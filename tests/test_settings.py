@@ -43,6 +43,14 @@ def entry(settings):
         (entry("sql: selec 1"), "line 12: pipelines.flow.events[1].sql: Parser Error"),
         (entry("sql: drop table raw.orders"), "one query that only reads"),
         (entry("sql: from flow.events"), "pipelines read each other: flow > flow"),
+        ('name: "D:\\temp\\rec"', "line 1: this path holds a control character. Inside double quotes"),
+        ('name: "C:\\Users"', "so put a path in single quotes"),
+        ("name: \u201cAcme\u201d", "line 1: a value starts with a curly quote"),
+        ('name: "\\ud800"', "line 1: an escape is half of a character"),
+        ("version: 1\nname:\xa0a\ntimezone: UTC", "Line 2 has a no-break space"),
+        ("version: 1\nname: a\x1b", "line 2: it holds a control character"),
+        ("name: a\n---\nname: b", "line 2: a second document starts here"),
+        ("name: !!set a", "line 1: this tag (!!) has no use here"),
         pytest.param("a: " + "[" * 5000 + "]" * 5000, "nests more than 50 levels", id="deep"),
         pytest.param("#" * 1_000_001, "is over 1,000,000 bytes", id="large"),
         pytest.param(
@@ -66,6 +74,7 @@ def test_a_mistake_is_explained(scratch, text, message):
         "sources: {a: {type: sql, url: [hunter22]}}",
         'sources: {a: {type: sql, url: "postgresql://u:hunter22@db/erp}}',
         "sources: {a: postgresql://u:hunter22@db/erp}",
+        "sources: {a: {type: sap, password: *hunter22}}",
     ],
 )
 def test_a_mistake_does_not_show_a_password(scratch, text):
@@ -83,8 +92,9 @@ def test_only_a_run_needs_the_sources_password(scratch):
 
 
 def test_leading_zeros_and_words_like_no_stay_text(scratch):
-    scratch.configure(table("columns: [007, no, 2024, 1.10, -0.50]"))
-    assert scratch.open().settings.pipelines["raw"].tables["orders"].columns == ("007", "no", "2024", "1.10", "-0.50")
+    typed = ("007", "no", "2024", "1.10", "-0.50", "12e3", "0x1F", "1_000", "+49", "2024-01-04", ".inf")
+    scratch.configure(table(f"columns: [{', '.join(typed)}]"))
+    assert scratch.open().settings.pipelines["raw"].tables["orders"].columns == typed
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """Reads a YAML file into a settings model, and explains each mistake with its line."""
 
 import itertools
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
@@ -11,8 +12,10 @@ from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap
 from ruamel.yaml.composer import MaxDepthExceededError
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.reader import ReaderError
 
 from tracemill.errors import SettingsError, suggestion
+from tracemill.project.yamlvalues import BACKSLASH_HINT, AsTyped, MistypedError
 from tracemill.secrets import redact
 from tracemill.settings import Misplaced
 
@@ -57,11 +60,12 @@ def parse_settings(text: str, model: type[Model], place: str) -> Model:
         return model.model_validate(plain(document, place))
     except ValidationError as invalid:
         problems = dict.fromkeys(_explain(error, document, place) for error in _telling(invalid.errors()))
-        raise SettingsError(redact("\n".join(list(problems)[:_SHOWN_PROBLEMS]))) from None
+        raise SettingsError(redact("\n".join(list(problems)[:_SHOWN_PROBLEMS])) + _no_break_hint(text)) from None
 
 
 def parse_document(text: str, place: str) -> Any:
     parser = YAML()
+    parser.Constructor = AsTyped
     parser.max_depth = MAX_DEPTH
     parser.preserve_quotes = True
     try:
@@ -69,11 +73,32 @@ def parse_document(text: str, place: str) -> Any:
     except MaxDepthExceededError:
         raise _too_deep(place) from None
     except MarkedYAMLError as error:
-        # Its own text would quote the line, or a repeated key's values, which may hold a password.
-        problem = str(error.problem).partition(" with value ")[0]
-        raise SettingsError(f"{place}, line {error.problem_mark.line + 1}: {problem}. {_YAML_HINT}") from None
-    except (YAMLError, ValueError) as error:
-        raise SettingsError(f"{place} cannot be read: {error}") from None
+        line = error.problem_mark.line + 1
+        raise SettingsError(f"{place}, line {line}: {_yaml_problem(error)}{_no_break_hint(text)}") from None
+    except ReaderError as error:
+        line = text.count("\n", 0, error.position) + 1
+        raise SettingsError(f"{place}, line {line}: it holds a control character. Save it as plain UTF-8.") from None
+    except (YAMLError, ValueError, TypeError) as error:
+        raise SettingsError(f"{place} cannot be read: {error}. {_YAML_HINT}") from None
+
+
+def _yaml_problem(error: MarkedYAMLError) -> str:
+    """Its own text would quote the line, a repeated key's values or an alias, any of which may be a password."""
+    problem = str(error.problem).partition(" with value ")[0]
+    if isinstance(error, MistypedError):
+        return problem
+    if problem.startswith("but found another document"):
+        return "a second document starts here. Remove the ---."
+    problem = re.sub("(?<=undefined alias).*", "", problem)
+    return f"{problem}. {BACKSLASH_HINT if 'escape' in problem else _YAML_HINT}"
+
+
+def _no_break_hint(text: str) -> str:
+    """Text copied from a web page has them, and they look like blanks."""
+    if not (found := re.search(r"^[ -]*\xa0|:\xa0", text, re.MULTILINE)):
+        return ""
+    line = text.count("\n", 0, found.start()) + 1
+    return f" Line {line} has a no-break space: type a blank there."
 
 
 def _too_deep(place: str) -> SettingsError:
@@ -94,12 +119,7 @@ def _plain(node: Any, place: str, counter: Iterator[int], depth: int = 0) -> Any
         return {str(key): _plain(value, place, counter, depth + 1) for key, value in node.items()}
     if isinstance(node, list):
         return [_plain(value, place, counter, depth + 1) for value in node]
-    if isinstance(node, int) and (padded := str(node).zfill(getattr(node, "_width", None) or 0)) != str(node):
-        return padded  # 007 is a name or a code, whose zeros count.
-    if isinstance(node, float) and (point := getattr(node, "_prec", -1)) >= 0 and getattr(node, "_exp", 0) is None:
-        written = f"{node:.{getattr(node, '_width', 0) - point - 1}f}"
-        return float(node) if written == str(node) else written  # And 1.10 is not 1.1.
-    return next((kind(node) for kind in (bool, int, float, str) if isinstance(node, kind)), node)
+    return str(node) if isinstance(node, str) else node
 
 
 def _telling(errors: list[ErrorDetails]) -> list[ErrorDetails]:

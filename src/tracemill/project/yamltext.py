@@ -6,6 +6,8 @@ import sys
 from ruamel.yaml import YAML
 from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 
+from tracemill.project.yamlvalues import CURLY_QUOTES
+
 
 def one_line(value: object) -> str:
     """`value` on one line, with the quotes that it needs."""
@@ -13,8 +15,8 @@ def one_line(value: object) -> str:
         return "{" + ", ".join(f"{one_line(key)}: {one_line(inner)}" for key, inner in value.items()) + "}"
     if isinstance(value, list | tuple):
         return f"[{', '.join(map(one_line, value))}]"
-    # ruamel would leave text bare that starts with ? or :, and then not read it back.
-    if isinstance(value, str) and (not value.isprintable() or value.startswith(("?", ":"))):
+    # ruamel would leave text bare that starts with one of these, and then not read it back.
+    if isinstance(value, str) and (not value.isprintable() or value.startswith(("?", ":", *CURLY_QUOTES))):
         value = DoubleQuotedScalarString(value)
     yaml, text = YAML(), io.StringIO()
     yaml.default_flow_style, yaml.width = True, sys.maxsize
