@@ -102,3 +102,13 @@ def test_limits_and_unreadable_definitions_give_warnings(scratch, monkeypatch):
     assert "next 5 runs of 'busy'" in busy
     assert f"stops at {SOON + DAY:%Y-%m-%d %H:%M}" in total
     assert scratch.value("select status from batch.con where task_id = 'huge/r/work#1'") == "ok"
+
+
+def test_an_odd_definition_costs_only_its_own_dag(scratch):
+    airflow = Airflow(scratch, 3)
+    airflow.dag("daily", WORK, schedule=cron(DAILY), next_due=SOON)
+    airflow.dag("odd", {"work": {"task_type": ["Bash"]}}, schedule=cron(DAILY), next_due=SOON)
+    airflow.dag("rare", WORK, schedule=timetable("DeltaTrigger", delta={"years": 9000}), next_due=SOON)
+    odd, rare = airflow.load().warnings
+    assert "'odd' cannot be read" in odd and "'rare' (DeltaTriggerTimetable) cannot be followed" in rare
+    assert planned(scratch).keys() == {"daily", "rare"}

@@ -122,3 +122,10 @@ def test_a_bad_event(tmp_path, fault):
 def test_an_export_without_windows_is_refused(tmp_path):
     with pytest.raises(DataError, match="Export all buckets"):
         load(tmp_path, json.dumps({"buckets": tabs()}), "export.json", lenient=True)
+
+
+def test_a_bucket_alone_and_another_spelling_of_utc_give_the_same_rows(tmp_path):
+    buckets = windows((0, 10, "a"))
+    rows = load(tmp_path, json.dumps({"buckets": buckets}), "aw.json").rows
+    assert [row["ProcessName"] for row in rows] == ["a"]
+    assert load(tmp_path, json.dumps(*buckets.values()).replace("+00:00", "Z"), "aw.json").rows == rows

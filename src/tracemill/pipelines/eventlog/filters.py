@@ -3,10 +3,11 @@
 import json
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
-from typing import Any, Self
+from functools import cached_property
+from typing import Any, Literal, Self
 
 from tracemill import duck
 from tracemill.errors import SettingsError, suggestion
@@ -25,7 +26,8 @@ _ARGUMENTS: dict[str, tuple[type, ...]] = {
     "is": (str, str),
     "between": (str, float, float),
 }
-_OPEN_ENDED = ("period", "duration", "is", "between")
+# How many of the first arguments must be given, where not all.
+_NEEDED = {"period": 0, "duration": 0, "is": 1, "between": 1}
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,7 @@ class Filter:
         try:
             kind, *given = parts[negated:]
             arguments = tuple(_argument(*pair) for pair in zip(_ARGUMENTS[str(kind)], given, strict=True))
-            if None in arguments and kind not in _OPEN_ENDED:
+            if None in arguments[: _NEEDED.get(str(kind))]:
                 raise ValueError
         except (KeyError, ValueError, TypeError, OverflowError):
             raise _unreadable(parts) from None
@@ -66,6 +68,16 @@ class Filter:
 
 
 @dataclass(frozen=True)
+class Attribute:
+    table: Literal["cases", "events"]
+    column: str
+
+    @property
+    def text(self) -> str:
+        return f"{duck.name(self.column)}::varchar"
+
+
+@dataclass(frozen=True)
 class Log:
     """What a filter is applied to."""
 
@@ -75,11 +87,26 @@ class Log:
     event_attributes: Sequence[str]
     zone: str
 
-    def holder(self, attribute: str) -> str:
-        """Whether "cases" or "events" have it."""
-        if attribute not in (known := [*self.case_attributes, *self.event_attributes]):
-            raise SettingsError(f"The log has no attribute {attribute!r}. {suggestion(attribute, known)}")
-        return "cases" if attribute in self.case_attributes else "events"
+    @cached_property
+    def attributes(self) -> dict[str, Attribute]:
+        """By the names that filters use, which tell the events' `origin` from one that the cases have."""
+        own = {name: Attribute("cases", name) for name in self.case_attributes}
+        return own | {
+            f"{name} (event)" if name in own else name: Attribute("events", name) for name in self.event_attributes
+        }
+
+    def attribute(self, name: str) -> Attribute:
+        if name not in self.attributes:
+            raise SettingsError(f"The log has no attribute {name!r}. {suggestion(name, self.attributes)}")
+        return self.attributes[name]
+
+    def day(self, instant: str) -> str:
+        return within_calendar(f"timezone({duck.text(self.zone)}, {instant})::date")
+
+
+def within_calendar(day: str) -> str:
+    """Systems write the year 9999 for "never", and a zone or a period can take that past Python's last date."""
+    return f"least(greatest({day}, date '{date.min}'), date '{date.max}')"
 
 
 def condition(filters: Sequence[Filter], log: Log) -> str:
@@ -98,9 +125,10 @@ def _sql(one: Filter, log: Log) -> str:
     def steps(test: str) -> str:
         return f"variant_id in (select variant_id from {log.variants} where {test})"
 
-    def having(attribute: str, test: str) -> str:
-        on_events = log.holder(attribute) == "events"
-        return f"case_id in (select case_id from {log.events} where {test})" if on_events else test
+    def having(name: str, test: Callable[[str], str]) -> str:
+        attribute = log.attribute(name)
+        holds = test(attribute.text)
+        return holds if attribute.table == "cases" else f"case_id in (select case_id from {log.events} where {holds})"
 
     match one.kind, *one.arguments:
         case "activity", name:
@@ -115,17 +143,16 @@ def _sql(one: Filter, log: Log) -> str:
         case "variant", number:
             return f"variant_id = {number}"
         case "period", first, last:
-            day = f"timezone({duck.text(log.zone)}, started_at)::date"
-            return f"{day} between '{first or date.min}' and '{last or date.max}'"
+            return f"{log.day('started_at')} between '{first or date.min}' and '{last or date.max}'"
         case "duration", least, under:
             return f"duration_seconds >= {least or 0} and duration_seconds < '{math.inf if under is None else under}'"
         case "is", attribute, None:
-            return f"not {having(attribute, f'({duck.name(str(attribute))} is not null)')}"
+            return "not " + having(attribute, lambda text: f"({text} is not null)")
         case "is", attribute, value:
-            return having(attribute, f"{duck.name(str(attribute))}::varchar = {duck.text(value)}")
+            return having(attribute, lambda text: f"{text} = {duck.text(value)}")
     attribute, least, most = one.arguments
     ends = f"'{-math.inf if least is None else least}' and '{math.inf if most is None else most}'"
-    return having(attribute, f"try_cast({duck.name(str(attribute))}::varchar as double) between {ends}")
+    return having(attribute, lambda text: f"try_cast({text} as double) between {ends}")
 
 
 def _argument(kind: type, given: object) -> object:
@@ -133,7 +160,7 @@ def _argument(kind: type, given: object) -> object:
         return None
     if not isinstance(given, str | int | float | date) or b"\0" in str(given).encode():
         raise ValueError
-    value = date.fromisoformat(str(given)) if kind is date else kind(given)
+    value = date.fromisoformat(str(given)) if kind is date else kind(str(given))
     if isinstance(value, int | float) and not abs(value) < 1e18:
         raise ValueError
     return value

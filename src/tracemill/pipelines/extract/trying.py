@@ -21,8 +21,9 @@ def table_layout(pipeline: Extract, name: str, around: Surroundings) -> TableLay
         if not isinstance(source, FileSource):
             return source.describe(settings.origin or name)
         selection = _newest_file(source, pipeline, name, around)
-        # Only a read is told the sheet, the encoding and the types.
-        return _begun(source, selection) if settings.model_fields_set & FILE_KEYS else source.describe(selection.table)
+        # Only a read is told the sheet, the encoding, the types and what is private.
+        needs_read = settings.model_fields_set & FILE_KEYS or settings.pseudonymize
+        return _begun(source, selection) if needs_read else source.describe(selection.table)
 
 
 def table_problems(pipeline: Extract, name: str, around: Surroundings) -> list[str]:

@@ -43,12 +43,16 @@ class _Event(NamedTuple):
     salt: str = ""
 
 
-def is_export(value: object) -> bool:
-    buckets = value.get("buckets") if isinstance(value, dict) else None
-    return isinstance(buckets, dict) and all(
+def exported_buckets(value: object) -> Mapping[str, Bucket] | None:
+    """None if `value` is no export. One bucket may also stand alone."""
+    if not isinstance(value, dict):
+        return None
+    buckets = {str(value.get("id")): value} if value.get("type") in (WINDOW, AFK, TAB) else value.get("buckets")
+    fits = isinstance(buckets, dict) and all(
         isinstance(bucket, dict) and isinstance(bucket.get("type"), str) and isinstance(bucket.get("events"), list)
         for bucket in buckets.values()
     )
+    return buckets if fits else None
 
 
 def read(file: InputFile, buckets: Mapping[str, Bucket]) -> Cells:
@@ -72,9 +76,10 @@ def bucket_rows(buckets: Mapping[str, Bucket]) -> tuple[list[Row], list[str]]:
     problems = []
     for position, (name, bucket) in enumerate(buckets.items(), 1):
         kind, host = bucket["type"], str(bucket.get("hostname") or NO_HOST)
+        salt = f"{host} {_created(bucket)}"
         for number, event in enumerate(bucket["events"] if kind in (WINDOW, AFK, TAB) else (), 1):
             try:
-                parsed = _event(event, kind, f"{host} {bucket.get('created')}")
+                parsed = _event(event, kind, salt)
                 events[kind, host, _watched_browser(name) if kind == TAB else None].append(parsed)
             except ValueError as error:
                 # Not by the bucket's id, which holds the host's name.
@@ -102,6 +107,15 @@ def span(event: Any) -> tuple[datetime, datetime]:
     if end < start:
         raise ValueError("its `duration` is negative.")
     return start, end
+
+
+def _created(bucket: Bucket) -> str:
+    """In one spelling, so that an Id does not depend on whether UTC is written as Z."""
+    written = str(bucket.get("created"))
+    try:
+        return span({"timestamp": written})[0].isoformat()
+    except ValueError:
+        return written
 
 
 def _event(event: Any, kind: str, salt: str) -> _Event:

@@ -57,7 +57,7 @@ class InputFile:
         errors = "tracemill.mark" if self.format.lenient else "strict"
         try:
             return io.TextIOWrapper(self.cleanup.enter_context(self.binary()), self.format.encoding, errors, newline="")
-        except LookupError:
+        except (LookupError, ValueError):
             raise SettingsError(f"{self.name}: `encoding` {self.format.encoding!r} is unknown. Try cp1252.") from None
 
     def lines(self, stream: IO[str]) -> Iterator[str]:

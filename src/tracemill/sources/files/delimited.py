@@ -24,12 +24,12 @@ from tracemill.sources.files.cells import (
     without_problems,
 )
 from tracemill.sources.files.header import (
-    SAMPLE_LINES,
     Row,
     find_header,
     named_columns,
     named_record,
     require_header,
+    sample_lines,
     table_below,
     without_empty_rows,
 )
@@ -49,7 +49,7 @@ def read(file: InputFile) -> Cells:
     if lines and (hint := re.fullmatch(r'"?sep=([\t -~])"?[\s,;]*', lines[0], re.IGNORECASE)):
         delimiter, lines[0] = delimiter or hint[1], "\n"
     delimiter = delimiter or max(_DELIMITERS, key=lambda candidate: _fit(lines, candidate, file.format.header_line))
-    if len(delimiter) != 1 or not delimiter.isascii() or delimiter in '"\r\n':
+    if len(delimiter) != 1 or not delimiter.isascii() or delimiter in '"\0\r\n':
         raise SettingsError(f"{file.name}: `delimiter` must be one character, such as ';', not {delimiter!r}.")
     sample = list(_rows(lines, delimiter))
     header = require_header(file, sample)
@@ -71,7 +71,7 @@ def read(file: InputFile) -> Cells:
 def _first_lines(file: InputFile) -> list[str]:
     lines, size = [], 0
     with file.text() as stream:
-        for line in itertools.islice(file.lines(stream), SAMPLE_LINES + (file.format.header_line or 0)):
+        for line in itertools.islice(file.lines(stream), sample_lines(file)):
             lines.append(line)
             if (size := size + len(line)) > MAX_LINE_CHARACTERS:
                 break

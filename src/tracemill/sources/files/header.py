@@ -2,6 +2,7 @@
 
 import re
 import statistics
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -12,7 +13,7 @@ from tracemill.sources.files.cells import Cells, InputFile, text_columns
 from tracemill.sources.files.records import checked
 from tracemill.sources.files.spool import Record
 
-SAMPLE_LINES = 200
+_SAMPLE_LINES = 200
 
 # A number or a date. A bare year may well name a column.
 _VALUE = re.compile(r"(?!(?:19|20)\d\d$)[-+]?\d[\d\s.,:/TZ+-]*")
@@ -27,6 +28,10 @@ class Row(NamedTuple):
     def extent(self) -> int:
         """How many cells there are up to the last filled one."""
         return next((count for count in range(len(self.cells), 0, -1) if self.cells[count - 1].strip()), 0)
+
+
+def sample_lines(file: InputFile) -> int:
+    return min(_SAMPLE_LINES + (file.format.header_line or 0), sys.maxsize)
 
 
 def find_header(rows: Sequence[Row], header_line: int | None) -> Row | None:

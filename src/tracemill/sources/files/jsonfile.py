@@ -31,8 +31,8 @@ def read(file: InputFile) -> Cells:
         file.refuse(f"line {error.lineno}, character {error.colno}", f"it is cut off or not JSON ({error.msg}).")
     except RecursionError:
         file.refuse(None, f"{jsonlines.TOO_DEEP}.")
-    if activitywatch.is_export(value):
-        return activitywatch.read(file, value["buckets"])
+    if (buckets := activitywatch.exported_buckets(value)) is not None:
+        return activitywatch.read(file, buckets)
     if isinstance(value, list) and (not value or any(isinstance(item, dict) for item in value)):
         return jsonlines.read_objects(file, lambda: _items(text))
     # JSON Lines of one row. An object of nothing but lists and objects is more likely a wrapper round the rows.

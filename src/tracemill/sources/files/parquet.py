@@ -47,10 +47,11 @@ def read(file: InputFile) -> Cells:
         row = 1
         with _explained(file):
             for batch in parquet.iter_batches(batch_size=32_768, use_threads=False):
+                parts = _salvaged(batch, columns, cut, row)
                 if file.format.lenient:
-                    yield pa.concat_tables(_salvaged(batch, columns, cut, row)).combine_chunks()
+                    yield pa.concat_tables(parts).combine_chunks()
                 else:
-                    yield _converted(batch, columns, cut)
+                    yield from (_faultless(file, part) for part in parts)
                 row += batch.num_rows
         for name, count in cut.items():
             if count and name not in reported:
@@ -99,6 +100,14 @@ def _converted(batch: pa.RecordBatch, columns: tuple[Column, ...], cut: Counter[
     return pa.table(arrays, names=[column.name for column in columns])
 
 
+def _faultless(file: InputFile, part: pa.Table) -> pa.Table:
+    """By position, because a file that is not read leniently may have a `_problem` of its own."""
+    last = part.num_columns - 1
+    for problem in part[last].drop_null().to_pylist():
+        raise DataError(f"{file.name}, {problem} Correct it, and export the file again.")
+    return part.remove_column(last)
+
+
 def _salvaged(batch: pa.RecordBatch, columns: tuple[Column, ...], cut: Counter[str], row: int) -> Iterator[pa.Table]:
     """Halves a batch until its bad rows stand alone."""
     cut_here: Counter[str] = Counter()
@@ -111,7 +120,8 @@ def _salvaged(batch: pa.RecordBatch, columns: tuple[Column, ...], cut: Counter[s
             yield from _salvaged(batch.slice(half), columns, cut, row + half)
         else:
             problem = f"row {row}: it holds text that is not UTF-8, or a value outside its type's range."
-            yield pa.table({**{each.name: pa.nulls(1, each.type) for each in columns}, PROBLEM_COLUMN: [problem]})
+            empty = pa.table({each.name: pa.nulls(1, each.type) for each in columns})
+            yield empty.append_column(PROBLEM_COLUMN, [[problem]])
     else:
         cut.update(cut_here)
         yield without_problems(table)

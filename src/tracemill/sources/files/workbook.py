@@ -5,7 +5,7 @@ import itertools
 import re
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import timedelta
 from decimal import Decimal
 
@@ -15,7 +15,7 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, Shee
 from tracemill.errors import suggestion
 from tracemill.sources.files.cells import Cells, InputFile, text_columns
 from tracemill.sources.files.declared import declared_numbers
-from tracemill.sources.files.header import SAMPLE_LINES, Row, named_columns, named_record, require_header, table_below
+from tracemill.sources.files.header import Row, named_columns, named_record, require_header, sample_lines, table_below
 from tracemill.sources.files.numbers import unmistakable
 from tracemill.sources.files.records import tables
 
@@ -31,7 +31,7 @@ def read(file: InputFile) -> Cells:
     sheet = _load(file)
 
     def rows(numbers: frozenset[int] = frozenset()) -> Iterator[Row]:
-        for line, values in enumerate(sheet.iter_rows() if sheet.start else (), 1):
+        for line, values in _values(file, sheet):
             cells = list(map(_text, values))
             for at in numbers:
                 if isinstance(values[at], float):
@@ -39,7 +39,7 @@ def read(file: InputFile) -> Cells:
             if any(map(str.strip, cells)):
                 yield Row(line, line, cells)
 
-    sample = list(itertools.islice(rows(), SAMPLE_LINES + (file.format.header_line or 0)))
+    sample = list(itertools.islice(rows(), sample_lines(file)))
     header = require_header(file, sample)
     declared = declared_numbers(file.format)
     numbers = frozenset(at for at, name in enumerate(header.cells) if name.strip().casefold() in declared)
@@ -64,6 +64,18 @@ def read(file: InputFile) -> Cells:
             locate,
         )
     return table_below(file, header, sample, grid, locate, writes_points=False)
+
+
+def _values(file: InputFile, sheet: CalamineSheet) -> Iterator[tuple[int, Sequence[object]]]:
+    line = 0
+    try:
+        for line, values in enumerate(sheet.iter_rows() if sheet.start else (), 1):
+            yield line, values
+    except OverflowError:
+        file.refuse(
+            f"sheet {sheet.name!r}, row {line + 1}",
+            "a cell is formatted as a time, but its number is too large for one. Format it as a number.",
+        )
 
 
 def _load(file: InputFile) -> CalamineSheet:

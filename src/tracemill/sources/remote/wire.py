@@ -58,20 +58,21 @@ def decode(plain: Any) -> Any:
         return tuple(map(decode, plain))
     if not isinstance(plain, dict):
         return plain
-    ((kind, content),) = plain.items()
-    if kind in _SCALARS:
-        return _SCALARS[kind](content)
-    members = {name: decode(item) for name, item in content.items()}
+    kind = "value"
     try:
+        ((kind, content),) = plain.items()
+        if kind in _SCALARS:
+            return _SCALARS[kind](content)
+        members = {name: decode(item) for name, item in content.items()}
         return members if kind == "dict" else _RECORDS[kind](**members)
-    except (KeyError, TypeError):
+    except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, OSError, RecursionError):
         raise _disagreement(kind) from None
 
 
 def decode_request(plain: Mapping[str, Any]) -> Request:
     """Checks every type, because sources write operators and values into their SQL."""
     try:
-        return _requests().validate_python((plain["method"], decode(plain["argument"])))
+        return _requests().validate_python((plain.get("method"), decode(plain.get("argument"))))
     except ValidationError:
         raise _disagreement("request") from None
 

@@ -140,7 +140,10 @@ def _is_set(field: Field) -> Filter:
 
 
 def _compare(field: Field, operator: str, value: Value) -> Filter:
-    cell = _spelled(field, value)
+    try:
+        cell = _spelled(field, value)
+    except ArithmeticError:
+        raise SourceError(f"SAP cannot compare {field.name} with {value}. Give a value of its type.") from None
     if field.kind in (Kind.TEXT, Kind.DIGITS) and len(cell) > field.length:
         # SAP fails on a value that is longer than its column.
         if operator == "=":

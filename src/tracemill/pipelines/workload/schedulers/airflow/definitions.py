@@ -22,6 +22,7 @@ _TABLES = {
     "defined_edges": "upstream varchar, name varchar, trigger_rule varchar, by_index boolean",
     "defined_links": "name varchar, kind varchar, other_dag varchar, other_name varchar",
 }
+_UNREADABLE = (zlib.error, ValueError, LookupError, TypeError, AttributeError, RecursionError, OverflowError, OSError)
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ def define(reading: Reading) -> dict[str, Schedule]:
                 dag = json.loads(_unpacked(stored["data_compressed"]) or stored["data"])["dag"]
                 found = [("defined_dags", (stored["dag_id"], stored["is_newest"])), *_structure(dag)]
                 schedule = Schedule(timetable_of(dag), _instant(dag.get("start_date")), _instant(dag.get("end_date")))
-            except (zlib.error, ValueError, LookupError, TypeError, AttributeError, RecursionError):
+            except _UNREADABLE:
                 # The error itself stays out: it may quote a task's command.
                 reading.warn(
                     f"serialized_dag: a version of {stored['dag_id']!r} cannot be read, or unpacks to over "
@@ -95,6 +96,7 @@ def _structure(dag: dict[str, Any]) -> Iterator[tuple[str, tuple[Any, ...]]]:
     for name, task in tasks.items():
         place = places[name]
         operator = task.get("task_type") or task["_task_type"]
+        _require_text(name, operator, task.get("trigger_rule"), *place.groups)
         yield "defined_tasks", (name, operator, place.groups[-1] if place.groups else None)
         for group, outer in zip(place.groups, (None, *place.groups), strict=False):
             yield "defined_members", (name, group, outer)
@@ -104,10 +106,17 @@ def _structure(dag: dict[str, Any]) -> Iterator[tuple[str, tuple[Any, ...]]]:
     for link in dag.get("dag_dependencies", ()):
         kind, name = link["dependency_type"], link["dependency_id"]
         if kind == "trigger":
+            _require_text(name, link["target"])
             yield "defined_links", (name, kind, link["target"], None)
         elif kind == "sensor":
             for awaited in _awaited(tasks[name]):
+                _require_text(link["source"], awaited)
                 yield "defined_links", (name, kind, link["source"], awaited)
+
+
+def _require_text(*cells: Any) -> None:
+    """Anything else would fail the table, and with it the other DAGs."""
+    "".join(cell for cell in cells if cell is not None).encode()
 
 
 def _places(group: dict[str, Any], place: _Place) -> Iterator[tuple[str, _Place]]:

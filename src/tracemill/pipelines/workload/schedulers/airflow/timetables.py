@@ -54,7 +54,7 @@ def timetable_of(dag: dict[str, Any]) -> Timetable:
     name = path.rpartition(".")[2]
     try:
         return Timetable(name, _step(name, options) if path.startswith("airflow.") else None)
-    except (CronSimError, ZoneInfoNotFoundError, ValueError):
+    except (CronSimError, ZoneInfoNotFoundError, ValueError, OverflowError, OSError):
         return Timetable(name, None)
 
 
@@ -122,7 +122,12 @@ def _delta(delta: float | dict[str, Any]) -> Step | None:
     months = int(12 * parts.pop("years", 0) + parts.pop("months", 0))
     if not parts.keys() <= {"days", "hours", "minutes", "seconds", "microseconds"}:
         return None
-    return lambda due: _months_later(due, months) + timedelta(**parts)
+
+    def step(due: datetime) -> datetime:
+        return _months_later(due, months) + timedelta(**parts)
+
+    step(datetime.now(UTC))  # One that leaves the calendar fails here, and not while planning.
+    return step
 
 
 def _months_later(moment: datetime, months: int) -> datetime:
