@@ -1,13 +1,16 @@
 import socket
+import ssl
 import sys
 import traceback
 from contextlib import closing
 from pathlib import Path
 
+import certifi
+import pymysql
 import pytest
 
 from tracemill.errors import SettingsError, SourceError, SourceUnavailableError
-from tracemill.sources.sql import open_database
+from tracemill.sources.sql import mysql, open_database
 from tracemill.sources.sql.generic import Generic
 from tracemill.sources.sql.urls import resolve
 
@@ -78,3 +81,23 @@ def test_a_missing_driver_is_named(monkeypatch, scheme, module, remedy):
     monkeypatch.setitem(sys.modules, module, None)
     with pytest.raises(SettingsError, match=remedy):
         open_database(f"{scheme}://u@127.0.0.1/d", Path())
+
+
+def test_tls_options_mean_for_pymysql_what_they_say(tmp_path):
+    def context(options):
+        url = resolve(f"mysql://reader@127.0.0.1/erp?{options}")
+        return pymysql.connect(**mysql._options(url), defer_connect=True).ctx
+
+    trusted = ssl.create_default_context(cafile=certifi.where()).get_ca_certs(binary_form=True)[:1]
+    (tmp_path / "ca.pem").write_text(ssl.DER_cert_to_PEM_cert(*trusted))
+    for switch, checks_name in [
+        ("", True),
+        ("ssl_disabled=false", True),
+        ("ssl_verify_cert=true&ssl_verify_identity=true", True),
+        ("ssl_verify_identity=false", False),
+    ]:
+        tls = context(f"ssl_ca={tmp_path}/ca.pem&{switch}")
+        assert (tls.verify_mode, tls.check_hostname) == (ssl.CERT_REQUIRED, checks_name)
+        assert tls.get_ca_certs(binary_form=True) == trusted
+    with pytest.raises(SettingsError, match="with no ssl_ca"):
+        context("ssl_verify_identity=true")

@@ -10,6 +10,7 @@ import pymysql
 from pymysql.converters import encoders
 from pymysql.cursors import SSCursor
 from sqlalchemy import URL
+from sqlalchemy.util import asbool
 
 from tracemill.errors import SettingsError
 from tracemill.sources.protocol import Column, Selection
@@ -54,6 +55,7 @@ _TIMES = {
     "datetime": (TIMESTAMP, _ZERO_DATE),
     "timestamp": (INSTANT, "{0} < TIMESTAMP '1970-01-01 00:00:01'"),
 }
+_TLS_SWITCHES = ("ssl_disabled", "ssl_verify_cert", "ssl_verify_identity")
 _SHAPES = ("geometry", "point", "linestring", "polygon", "collection")
 # Too many connections, a shutdown, a lock timeout, a deadlock, killed, a changed table, and the client's own.
 _TRANSIENT_CODES = {0, 1040, 1053, 1203, 1205, 1213, 1317, 1412, 1927, 1969, 2002, 2003, 2006, 2013, 3024, 4031}
@@ -135,12 +137,24 @@ def _options(url: URL) -> dict[str, Any]:
     try:
         _, given = url.get_dialect()().create_connect_args(url)
         # With no decoders, PyMySQL leaves values as text.
-        options = {"connect_timeout": 20, **given, "charset": "utf8mb4", "conv": encoders}
+        options = {"connect_timeout": 20, **_with_tls_switches(given), "charset": "utf8mb4", "conv": encoders}
         # PyMySQL would send it as Latin-1, unlike the server's own client.
         options["password"] = given.get("password", "").encode()
         pymysql.connect(**options, defer_connect=True)
     except (TypeError, ValueError, OSError) as error:
         raise SettingsError(f"The URL of {place(url)} has an option that PyMySQL cannot use: {error}.") from None
+    return options
+
+
+def _with_tls_switches(given: dict[str, Any]) -> dict[str, Any]:
+    """PyMySQL takes the text "false" for true. And given a switch, it ignores `ssl`, where SQLAlchemy puts the CA."""
+    switches = {name: asbool(given[name]) for name in _TLS_SWITCHES if name in given}
+    options = given | switches
+    if switches.keys() - {"ssl_disabled"}:
+        options |= {f"ssl_{name}": value for name, value in options.pop("ssl", {}).items()}
+        options.setdefault("ssl_verify_cert", "ssl_ca" in options)
+    if options.get("ssl_verify_identity") and "ssl_ca" not in options:
+        raise ValueError("with no ssl_ca, it would skip ssl_verify_identity")
     return options
 
 
