@@ -4,7 +4,7 @@ import ssl
 import threading
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, quote_plus
 
 import httpx
 from pydantic import Field
@@ -32,10 +32,8 @@ class Uplink:
     def __init__(self, settings: UplinkSettings, folder: Path) -> None:
         self._server = expand(settings.server).rstrip("/")
         self._room = settings.room
-        self._credentials = {
-            "client_id": expand(settings.client_id),
-            "client_secret": protect(expand(settings.client_secret)),
-        }
+        # RFC 6749 has both form-encoded before they go into HTTP Basic.
+        self._credentials = quote_plus(expand(settings.client_id)), quote_plus(protect(expand(settings.client_secret)))
         self._token: str | None = None
         self._renewing = threading.Lock()
         if not self._server.lower().startswith(("https://", "http://")):
@@ -66,15 +64,22 @@ class Uplink:
     def _token_other_than(self, refused: str | None) -> str:
         with self._renewing:
             if self._token is None or self._token == refused:
-                reply = self._send(
-                    "POST", "/oauth/token", 60, data={"grant_type": "client_credentials", **self._credentials}
-                )
-                if reply.status_code in (401, 429):
-                    raise CredentialsError(
-                        f"{self._server} refused the credentials. Check `client_id` and `client_secret`.", 401
-                    )
-                self._token = str(_content(_accepted(reply)).get("access_token"))
+                self._token = self._new_token()
             return self._token
+
+    def _new_token(self) -> str:
+        reply = self._send(
+            "POST", "/oauth/token", 60, data={"grant_type": "client_credentials"}, auth=self._credentials
+        )
+        # By its code, because a proxy may answer 401 or 429 too.
+        if _content(reply).get("error") == "invalid_client":
+            raise CredentialsError(
+                f"{self._server} refused the credentials. Check `client_id` and `client_secret`.", 401
+            )
+        granted = _content(_accepted(reply))
+        if not granted.get("access_token") or str(granted.get("token_type")).lower() != "bearer":
+            raise ServerUnavailableError(f"{self._server} gave no bearer token.")
+        return str(granted["access_token"])
 
     def _send(self, method: str, path: str, timeout: float, **body: Any) -> httpx.Response:
         try:

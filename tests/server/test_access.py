@@ -72,6 +72,23 @@ def test_client_credentials_by_form_and_by_basic_until_the_client_is_removed(sit
     assert http.post(url, data=grant | client).json()["error"] == "invalid_client"
 
 
+def test_oauth_answers_as_its_rfcs_say(site):
+    client, http = site.server.add_client("by-the-book", "monitor"), site.server.caller()
+    url, grant, basic = f"{site.server.url}/oauth/token", {"grant_type": "client_credentials"}, tuple(client.values())
+    reply = http.post(url, data=grant | {"scope": "admin", "client_id": basic[0], "client_secret": ""}, auth=basic)
+    assert (reply.headers["cache-control"], reply.headers["pragma"]) == ("no-store", "no-cache")
+    assert reply.json()["scope"] == "monitor"
+    for fields in (grant | client, {"grant_type": ["client_credentials"] * 2}, {}):
+        assert http.post(url, data=fields, auth=basic).json()["error"] == "invalid_request"
+
+    bearers = [{}, {"Authorization": "Bearer stale"}, {"Authorization": f"Bearer {reply.json()['access_token']}"}]
+    assert [http.get("tables", headers=bearer).headers["www-authenticate"] for bearer in bearers] == [
+        'Bearer realm="tracemill"',
+        'Bearer realm="tracemill", error="invalid_token"',
+        'Bearer error="insufficient_scope"',
+    ]
+
+
 def test_tokens_expire(site):
     with site.acme.open() as project:
         token = project.accounts.issue(project.accounts.user("admin", PASSWORD), timedelta(seconds=-1))

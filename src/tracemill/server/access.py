@@ -99,9 +99,11 @@ def allowed(*roles: Role) -> Callable[..., Awaitable[Visit]]:
         token = given.credentials if given else request.cookies.get(cookie_name(room), "")
         # A stranger is not told which rooms there are.
         if found is None or (account := await _bearer_of(token, project := found.project)) is None:
-            raise HTTPException(401, "Sign in, or send a valid token for this room.", {"WWW-Authenticate": "Bearer"})
+            challenge = 'Bearer realm="tracemill"' + (', error="invalid_token"' if given else "")
+            raise HTTPException(401, "Sign in, or send a valid token for this room.", {"WWW-Authenticate": challenge})
         if account.role not in roles:
-            raise HTTPException(403, f"These credentials have the role {account.role}, not {' or '.join(roles)}.")
+            reason = f"These credentials have the role {account.role}, not {' or '.join(roles)}."
+            raise HTTPException(403, reason, {"WWW-Authenticate": 'Bearer error="insufficient_scope"'})
         proof = request.headers.get(CSRF_HEADER, "").encode()
         if not (given or request.method == "GET" or hmac.compare_digest(proof, csrf_token(token).encode())):
             raise HTTPException(403, f"With a cookie, this needs the header {CSRF_HEADER}. Reload the page.")

@@ -9,7 +9,7 @@ from datetime import timedelta
 from typing import Annotated
 from urllib.parse import quote, unquote_plus
 
-from fastapi import APIRouter, Form, HTTPException, Request, Response
+from fastapi import APIRouter, Depends, HTTPException, Request, Response
 from fastapi.responses import JSONResponse, RedirectResponse
 from pydantic import Field
 
@@ -41,27 +41,39 @@ class Session:
     token_type: str = "Bearer"
 
 
-@router.post("/oauth/token")
-def token(
-    request: Request,
-    grant_type: Annotated[str, Form()] = "",
-    client_id: Annotated[str, Form()] = "",
-    client_secret: Annotated[str, Form()] = "",
-) -> JSONResponse:
-    """The OAuth 2 client-credentials grant, with form fields or HTTP Basic."""
+async def _fields(request: Request) -> list[tuple[str, str]]:
+    """RFC 6749 counts a field with no value as absent."""
+    return [(name, value) for name, value in (await request.form()).multi_items() if value and isinstance(value, str)]
+
+
+@router.post("/oauth/token", openapi_extra={"requestBody": {"content": {"application/x-www-form-urlencoded": {}}}})
+def token(request: Request, fields: Annotated[list[tuple[str, str]], Depends(_fields)]) -> JSONResponse:
+    """The OAuth 2 grant `client_credentials`, with HTTP Basic or the form fields `client_id` and `client_secret`."""
+    form, basic = dict(fields), _basic_credentials(request)
+    if len(form) < len(fields) or (basic and "client_secret" in form):
+        return _oauth_error(400, "invalid_request", "Send each field once, and the secret by Basic or as a field.")
+    grant_type = form.get("grant_type")
     if grant_type != "client_credentials":
         kind = "unsupported_grant_type" if grant_type else "invalid_request"
         return _oauth_error(400, kind, "Send the form field grant_type=client_credentials.")
-    client_id, client_secret = _basic_credentials(request) or (client_id, client_secret)
+    client_id, client_secret = basic or (form.get("client_id", ""), form.get("client_secret", ""))
     for room in request.app.state.rooms.values():
         accounts = room.project.accounts
         # Nobody guesses 256 bits, so the right secret always passes, and one stale desktop cannot lock the rest out.
         if client := accounts.client(client_id, client_secret):
-            granted = {"access_token": accounts.issue(client, CLIENT_TOKEN_LIFE), "token_type": "Bearer"}
-            return JSONResponse({**granted, "expires_in": int(CLIENT_TOKEN_LIFE.total_seconds())})
+            granted = {
+                "access_token": accounts.issue(client, CLIENT_TOKEN_LIFE),
+                "token_type": "Bearer",
+                "expires_in": int(CLIENT_TOKEN_LIFE.total_seconds()),
+                # Whatever was asked for. RFC 6749 wants that said.
+                "scope": client.role,
+            }
+            return JSONResponse(granted, headers={"Pragma": "no-cache"})
     if wait := request.app.state.throttle.attempt({("clients at", _address(request)): 10}):
         return _oauth_error(429, "invalid_client", _too_many(wait), {"Retry-After": str(wait)})
-    return _oauth_error(401, "invalid_client", "The credentials are wrong.", {"WWW-Authenticate": "Basic"})
+    return _oauth_error(
+        401, "invalid_client", "The credentials are wrong.", {"WWW-Authenticate": 'Basic realm="tracemill"'}
+    )
 
 
 @router.post("/api/v1/{room}/session")
