@@ -86,10 +86,13 @@ def test_the_server_tells_of_stale_data_and_an_offline_agent(scratch, webhook):
             Agent(name="plant-1", instance="a", started_at=long_ago, seen_at=long_ago, **known)
         )
     with Server(scratch):
-        wait_for(lambda: len(webhook.alerts) == 2)
+        wait_for(lambda: webhook.alerts)
+    assert len(webhook.alerts) == 1, "the agent has had no time to come back"
+    with closing(Room(scratch.folder)) as room:
+        look_after(room, long_ago)
     scratch.open().notify()
     told = [(alert["kind"], alert["subject"]) for alert in webhook.alerts]
-    assert told == [("agent offline", "plant-1"), ("stale data", "raw")]
+    assert told == [("stale data", "raw"), ("agent offline", "plant-1")]
 
 
 def test_each_streak_of_failures_on_upload_is_told_once_however_long_or_far_apart(scratch, webhook):
@@ -114,15 +117,15 @@ def test_a_mistake_in_the_settings_is_told_once_it_has_lasted(scratch, webhook):
     scratch.configure(f'notify: {{webhook: "{webhook.url}"}}')
     with closing(Room(scratch.folder)) as room:
         scratch.configure("pipelins: {}")
-        look_after(room)
+        look_after(room, now())
         assert webhook.alerts == []
         os.utime(room.file, (1e9, 1e9))
-        look_after(room)
-        look_after(room)
+        look_after(room, now())
+        look_after(room, now())
     assert [alert["kind"] for alert in webhook.alerts] == ["settings mistake"]
 
 
 def test_a_variable_that_is_not_set_comes_to_light_before_the_first_alert(scratch):
     scratch.configure('notify: {webhook: "${NEVER_SET}"}')
     with closing(Room(scratch.folder)) as room, pytest.raises(NotificationError, match="NEVER_SET"):
-        look_after(room)
+        look_after(room, now())

@@ -21,6 +21,7 @@ from tracemill.server.room import Room
 from tracemill.server.scheduler import Scheduler
 from tracemill.server.signin import one_time_link
 from tracemill.server.upkeep import look_after
+from tracemill.store.catalog import now
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +46,7 @@ def serve(
         _announce(rooms, listener, secure=tls is not None)
         for room in rooms:
             stack.enter_context(_every(0.5, room, Scheduler(room).tick))
-            stack.enter_context(_every(10, room, partial(look_after, room)))
+            stack.enter_context(_every(10, room, partial(look_after, room, now())))
         gc.freeze()  # Open uploads cause many full collections, which need not go through all that was imported.
         server.run([listener])
 

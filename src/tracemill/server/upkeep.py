@@ -1,21 +1,26 @@
 """What the server does for a room every few seconds, besides starting runs."""
 
 import time
+from datetime import datetime
 
 from tracemill.errors import NotificationError, SettingsError
 from tracemill.project.alerts import Alert, current_alerts, send_alerts
 from tracemill.server.room import Room
+from tracemill.store.catalog import now
 
 # Whoever is editing the file gets the time to notice.
 _MISTAKE_LASTS_SECONDS = 60
 
 
-def look_after(room: Room) -> None:
+def look_after(room: Room, serving_since: datetime) -> None:
     project = room.project
     project.store.exchange.sweep()
     if notify := project.settings.notify:
         try:
             alerts = current_alerts(project.settings, project.store) + _lasting_mistake(room)
+            # No agent could call while the server was down.
+            if now() - serving_since < project.settings.agent_wait:
+                alerts = [alert for alert in alerts if alert.kind != "agent offline"]
             send_alerts(room.name, notify, alerts, project.store.catalog)
             notify.require_variables()
         except SettingsError as error:
