@@ -5,7 +5,7 @@ import json
 import os
 import socket
 import threading
-from contextlib import closing
+from contextlib import closing, suppress
 from datetime import timedelta
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
@@ -15,7 +15,7 @@ from aiosmtpd.controller import Controller
 from tests.scratch import wait_for
 from tests.server.conftest import ORDERS, had_runs
 from tests.serving import Server
-from tracemill.errors import NotificationError
+from tracemill.errors import NotificationError, TargetError
 from tracemill.server.room import Room
 from tracemill.server.upkeep import look_after
 from tracemill.store.catalog import now
@@ -129,3 +129,17 @@ def test_a_variable_that_is_not_set_comes_to_light_before_the_first_alert(scratc
     scratch.configure('notify: {webhook: "${NEVER_SET}"}')
     with closing(Room(scratch.folder)) as room, pytest.raises(NotificationError, match="NEVER_SET"):
         look_after(room, now())
+
+
+def test_a_target_that_cannot_be_loaded_is_told_once_until_it_catches_up(scratch, webhook, postgres):
+    def load(url):
+        scratch.extract("orders: {}", options=f'target: {{url: "{url}"}}', top=f'notify: {{webhook: "{webhook.url}"}}')
+        with scratch.open() as project, suppress(TargetError):
+            project.run()
+        scratch.open().notify()
+        return [alert["kind"] for alert in webhook.alerts]
+
+    scratch.execute(ORDERS)
+    missing = f"{postgres.url}_missing"
+    assert [len(load(url)) for url in (missing, missing, postgres.url)] == [1, 1, 1]
+    assert load(missing) == ["target behind"] * 2

@@ -13,13 +13,14 @@ from tracemill.pipelines.schedule import Cron
 from tracemill.project import lineage
 from tracemill.project.notify import Notify
 from tracemill.project.settings import ProjectSettings
-from tracemill.store import sent_alerts
+from tracemill.store import facts, sent_alerts
 from tracemill.store.catalog import Catalog, now
 from tracemill.store.snapshot import Snapshot
 from tracemill.store.store import Store
 
 # A first load brings a history full of deadlines, and a first `notify` finds old failures. Neither is news.
 _NEWS_FOR = timedelta(days=1)
+_LACKING = "first run that the target of {} lacks"
 _MOST_FAILURES = 100
 # The least that `keep_runs` leaves. A failure on upload with as many after it was mended long ago.
 _MOST_SUCCESSES = 10
@@ -28,7 +29,13 @@ _MOST_SUCCESSES = 10
 @dataclass(frozen=True)
 class Alert:
     kind: Literal[
-        "run failed", "stale data", "agent offline", "deadline at risk", "deadline missed", "settings mistake"
+        "run failed",
+        "target behind",
+        "stale data",
+        "agent offline",
+        "deadline at risk",
+        "deadline missed",
+        "settings mistake",
     ]
     subject: str
     """A pipeline, an agent or the settings file."""
@@ -49,6 +56,8 @@ def current_alerts(settings: ProjectSettings, store: Store) -> list[Alert]:
         if (last := published.publications.get(name)) and is_stale(pipeline, last.published_at, settings.timezone):
             text = f"{name} is stale: it was last published at {_local(last.published_at, zone)}."
             found.append(Alert("stale data", name, last.run_id, text))
+        if pipeline.target:
+            found += _target_behind(name, store.catalog)
         if pipeline.type == "workload" and pipeline.deadlines and last:
             found += _deadlines(name, published, zone)
     return found
@@ -69,6 +78,14 @@ def send_alerts(room: str, notify: Notify, alerts: list[Alert], catalog: Catalog
             failures.append(error)
     if failures:
         raise failures[0]
+
+
+def note_target(catalog: Catalog, name: str, *, lacking: str | None) -> None:
+    """Keeps the first run that the pipeline's target lacks, until a load succeeds."""
+    with catalog.writing() as connection:
+        facts.put(
+            connection, _LACKING.format(name), lacking and (facts.get(connection, _LACKING.format(name)) or lacking)
+        )
 
 
 def is_stale(pipeline: Pipeline, published_at: datetime, zone: str) -> bool:
@@ -100,6 +117,14 @@ def _failed_runs(name: str, store: Store, *, quote: bool) -> Iterator[Alert]:
             told.add(occasion)
             reason = run.error if quote else "`tracemill status` tells why."
             yield Alert("run failed", name, occasion, f"A run of {name} failed, and published nothing. {reason}")
+
+
+def _target_behind(name: str, catalog: Catalog) -> Iterator[Alert]:
+    with catalog.reading() as connection:
+        run_id = facts.get(connection, _LACKING.format(name))
+    if run_id:
+        text = f"{name} is published, but its target could not be loaded. `tracemill status` tells why."
+        yield Alert("target behind", name, run_id, text)
 
 
 def _offline_agents(settings: ProjectSettings, store: Store, zone: ZoneInfo) -> Iterator[Alert]:

@@ -8,6 +8,7 @@ from functools import partial
 from tracemill.errors import AlreadyRunningError, TracemillError
 from tracemill.pipelines.protocol import Surroundings
 from tracemill.project import lineage
+from tracemill.project.alerts import note_target
 from tracemill.project.settings import ProjectSettings
 from tracemill.store import audit
 from tracemill.store.history import RunRecord
@@ -85,7 +86,9 @@ class Runner:
             rows = mirror(self._store, name, target.url, target.schema_name or name, warn)
         except TracemillError as error:
             self._store.add_warning(published.run_id, str(error))
+            note_target(self._store.catalog, name, lacking=published.run_id)
             raise
+        note_target(self._store.catalog, name, lacking=None)
         if rows is not None:
             self._observer.mirrored(name, rows, time.perf_counter() - started)
 
