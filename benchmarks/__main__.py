@@ -14,8 +14,9 @@ BENCHMARKS = (
     "workload",
     "gantt",
     "taskmining",
-    "taskmining_growth",
+    "scale",
     "uploads",
+    "longevity",
 )
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks")

@@ -1,6 +1,8 @@
 """How `memory_limit`, which is for a run's whole process, is shared out."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,6 +13,7 @@ _PROGRAM_BYTES = 250_000_000
 # The rest is for what DuckDB does not count, and for what allocators have not given back yet.
 _DATABASE_SHARE = 0.5
 _ARROW_SHARE = 0.3
+_IDLE_SHARE = 0.05
 # DuckDB cannot spill what a thread is working on.
 _BYTES_A_THREAD = 150_000_000
 
@@ -25,6 +28,15 @@ class Memory:
         db = duck.connect(spill=spill, memory_limit=f"{self._share(_DATABASE_SHARE)}B")
         db.execute(f"set threads = {self.in_database(_BYTES_A_THREAD, at_most=os.cpu_count() or 1)}")
         return db
+
+    @contextmanager
+    def lent_by(self, db: duck.Connection) -> Iterator[None]:
+        """Has `db` spill what it holds, so that another database can use its share meanwhile."""
+        if self.limit is not None:
+            db.execute(f"set memory_limit = '{self._share(_IDLE_SHARE)}B'")
+        yield
+        if self.limit is not None:
+            db.execute(f"set memory_limit = '{self._share(_DATABASE_SHARE)}B'")
 
     def in_database(self, bytes_each: float, *, at_most: int) -> int:
         """How many things of this size DuckDB can hold without spilling."""

@@ -62,7 +62,7 @@ def test_all_tables_agree_with_a_plain_reading(tmp_path_factory, log):
         (*edge, len(seconds), pytest.approx(statistics.mean(seconds)), statistics.median(seconds))
         for edge, seconds in sorted(waits.items())
     ]
-    assert sorted(scratch.rows("from flow.activities")) == [
+    assert sorted(scratch.rows("select * exclude (rework_case_count, median_seconds) from flow.activities")) == [
         (
             step,
             count,

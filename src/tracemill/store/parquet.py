@@ -9,10 +9,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tracemill import duck
-from tracemill.store.types import duck_name
+from tracemill.store.types import duck_name, stored_as
 
 FILE_INDEX = "__file_index"
 FILE_POSITION = "__file_position"
+# A delta rewrites each file that it touches, so files stay moderate.
+QUERY_FILE_BYTES = "32MB"
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,18 @@ def write(rows: pa.Table, path: Path) -> None:
         store_decimal_as_integer=True,
         write_batch_size=16_384,
     )
+
+
+def export(db: duck.Connection, query: str, folder: Path, file_bytes: str = QUERY_FILE_BYTES) -> tuple[int, list[Path]]:
+    """Writes a query into a new folder, in types that Delta can store. Returns how many rows, and the files."""
+    shape = db.sql(query)
+    columns = ", ".join(
+        f"{duck.name(name)}::{duck_name(stored_as(kind))} as {duck.name(name)}"
+        for name, kind in zip(shape.columns, shape.types, strict=True)
+    )
+    options = f"format parquet, file_size_bytes '{file_bytes}', filename_pattern '{folder.name}-{{i}}'"
+    ((rows,),) = db.execute(f"copy (select {columns} from ({query})) to {duck.text(folder)} ({options})").fetchall()
+    return rows, sorted(folder.glob("*.parquet"))
 
 
 def inspect(path: Path, bounded: Sequence[str]) -> DataFile:
@@ -86,8 +100,13 @@ def scan(files: Iterable[DataFile], schema: pa.Schema, *, positions: bool = Fals
     )
     outputs = [f"c{n} as {duck.name(column.name)}" for n, column in enumerate(schema)]
     outputs += [f"file_index as {FILE_INDEX}, file_row_number as {FILE_POSITION}"] if positions else []
-    reader = f"read_parquet([{paths}], schema = map {{{columns}}}, hive_partitioning = false)"
-    return f"(select {', '.join(outputs)} from {reader})"
+    source = f"read_parquet([{paths}], schema = map {{{columns}}}, hive_partitioning = false)"
+    return f"(select {', '.join(outputs)} from {source})"
+
+
+def reader(files: Iterable[Path]) -> str:
+    """What follows FROM to read files that all have the same columns."""
+    return f"read_parquet([{', '.join(duck.text(_literal(file)) for file in files)}], hive_partitioning = false)"
 
 
 def _literal(path: Path) -> str:

@@ -16,10 +16,8 @@ from tracemill.store import parquet
 from tracemill.store.delta import TableVersion
 from tracemill.store.parquet import FILE_INDEX, FILE_POSITION, DataFile
 from tracemill.store.schemas import GrowingSchema
-from tracemill.store.types import duck_name, stored_as
+from tracemill.store.types import stored_as
 
-# A delta rewrites each file that it touches, so files stay moderate.
-_QUERY_FILE_BYTES = "32MB"
 _SMALL_FILE_ROWS = 25_000
 _COMPACTED_ROWS = 100_000
 _SMALL_FILES_TOLERATED = 16
@@ -128,7 +126,7 @@ class StagedTable:
 
     def write_query(self, query: str) -> None:
         """Adds the rows of a DuckDB query."""
-        self._count_new(self._copy(query, _QUERY_FILE_BYTES))
+        self._count_new(self._copy(query, parquet.QUERY_FILE_BYTES))
 
     def supersede(self, *outdated: Matching) -> None:
         """Drops the published rows that match any of `outdated`. Call it once, after writing the new rows.
@@ -230,21 +228,18 @@ class StagedTable:
         schema = pa.schema(zip(result.columns, map(stored_as, result.types), strict=True))
         names = self._columns.admit(schema)
         columns = ", ".join(
-            f"{duck.name(column.name)}::{duck_name(column.type)} as {duck.name(name)}"
-            for column, name in zip(schema, names, strict=True)
+            f"{duck.name(column.name)} as {duck.name(name)}" for column, name in zip(schema, names, strict=True)
         )
-        stem = self._next_name()
-        options = f"format parquet, file_size_bytes '{file_bytes}', filename_pattern '{stem}-{{i}}'"
-        copy = f"copy (select {columns} from ({query})) to {duck.text(self._folder / stem)} ({options})"
-        ((rows,),) = self._db.execute(copy).fetchall()
-        files = [parquet.inspect(path, self._found_by) for path in sorted((self._folder / stem).glob("*.parquet"))]
+        folder = self._folder / self._next_name()
+        rows, paths = parquet.export(self._db, f"select {columns} from ({query})", folder, file_bytes)
+        files = [parquet.inspect(path, self._found_by) for path in paths]
         self._note([file for file in files if file.rows], pa.schema(zip(names, schema.types, strict=True)))
-        return int(rows)
+        return rows
 
     def _take(self, path: Path, schema: pa.Schema) -> None:
         file = parquet.inspect(path, self._found_by)
         with self._lock:
-            self._note([file], schema)
+            self._note([file] if file.rows else [], schema)
             self._count_new(file.rows)
 
     def _note(self, files: list[DataFile], schema: pa.Schema) -> None:

@@ -1,15 +1,18 @@
 """Builds an event log's tables."""
 
 from collections.abc import Callable
+from functools import partial
 
 from tracemill import duck
+from tracemill.engine.engine import started
 from tracemill.errors import TracemillError
-from tracemill.pipelines.eventlog import summaries
-from tracemill.pipelines.eventlog.cases import with_attributes
+from tracemill.pipelines.eventlog import quantiles, summaries
+from tracemill.pipelines.eventlog.cases import Split, with_attributes
 from tracemill.pipelines.eventlog.entries import MappedEntry
-from tracemill.pipelines.eventlog.ordering import ordered_events
+from tracemill.pipelines.eventlog.parts import order_in_parts, order_whole
 from tracemill.pipelines.eventlog.rows import InputRows
 from tracemill.pipelines.eventlog.settings import EventLog
+from tracemill.pipelines.eventlog.splitting import by_case, parts_needed
 from tracemill.pipelines.protocol import Surroundings
 from tracemill.store.run import Run
 from tracemill.store.snapshot import Snapshot, explaining_query_errors
@@ -26,19 +29,24 @@ def build(log: EventLog, run: Run, around: Surroundings) -> None:
         reasons = f"select entry, origin, reason, count(*) from {rejected.new_rows} group by all order by all"
         for number, origin, reason, count in db.sql(reasons).fetchall():
             run.warn(f"events entry {number}: {count:,} rows of {origin} are in {rejected.name}: {reason}.")
-    with run.step("order"):
-        db.execute(f"create temp table _events as {ordered_events(db, entries)}")
+    with run.step("order"), started(around.engine, run) as engine:
         events = run.replace("events", key=["case_id", "seq"])
-        events.write_query("from _events")
+        attributes = len({name for entry in entries for name in entry.attributes})
+        parts = max(parts_needed(sum(entry.count() for entry in entries), attributes, run.memory), engine.slots)
+        if in_parts := parts > 1 or around.engine is not None:
+            order_in_parts(run, entries, events, engine, parts)
+        else:
+            order_whole(run, entries, events)
         run.count_read(events.name, events.rows + rejected.rows)
     with run.step("summarize"):
-        db.execute(summaries.PREPARE)
-        cases = _cases(log, db, run.published, summaries.CASES, run.warn)
+        aggregate = quantiles.in_passes if in_parts else quantiles.in_memory
+        db.execute(f"create temp table _variants as {summaries.ranked_variants(from_parts=in_parts)}")
+        cases = _cases(log, db, run.published, summaries.CASES, run.warn, partial(_fitting, run))
         run.replace("cases", key=["case_id"]).write_query(cases)
         run.replace("variants", key=["variant_id"]).write_query(summaries.VARIANTS)
-        run.replace("edges", key=["source", "target"]).write_query(summaries.EDGES)
-        run.replace("activities", key=["activity"]).write_query(summaries.ACTIVITIES)
-        run.replace("totals").write_query(summaries.TOTALS)
+        run.replace("edges", key=["source", "target"]).write_query(summaries.edges(aggregate))
+        run.replace("activities", key=["activity"]).write_query(summaries.activities(aggregate))
+        run.replace("totals").write_query(summaries.totals(aggregate))
 
 
 def check(log: EventLog, around: Surroundings, published: Snapshot) -> list[str]:
@@ -48,7 +56,7 @@ def check(log: EventLog, around: Surroundings, published: Snapshot) -> list[str]
     try:
         with published.reading() as db:
             _entries(log, db, around, published, dry=True)
-            _cases(log, db, published, "select '' as case_id", lambda _: None, dry=True)
+            _cases(log, db, published, "select '' as case_id", lambda _: None, lambda _, query: [query], dry=True)
     except TracemillError as error:
         return [str(error)]
     return []
@@ -74,6 +82,7 @@ def _cases(
     published: Snapshot,
     cases: str,
     warn: Callable[[str], None],
+    split: Split,
     *,
     dry: bool = False,
 ) -> str:
@@ -92,4 +101,9 @@ def _cases(
         )
         for n, entry in enumerate(log.case_attributes)
     ]
-    return with_attributes(db, cases, given, warn)
+    return with_attributes(db, cases, given, warn, split)
+
+
+def _fitting(run: Run, rows: InputRows, query: str) -> list[str]:
+    parts = parts_needed(rows.count(), len(run.db.sql(query).columns), run.memory)
+    return by_case(run.db, query, parts, run.scratch / rows.relation) if parts > 1 else [query]

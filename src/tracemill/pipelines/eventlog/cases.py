@@ -8,9 +8,16 @@ from tracemill.pipelines.eventlog.settings import CaseAttributes
 
 CASE_COLUMNS = ("case_id", "started_at", "ended_at", "duration_seconds", "event_count", "variant_id")
 
+Split = Callable[[InputRows, str], list[str]]
+"""Turns a query on these rows into queries of whole cases that each fit in memory."""
+
 
 def with_attributes(
-    db: duck.Connection, cases: str, given: Sequence[tuple[CaseAttributes, InputRows]], warn: Callable[[str], None]
+    db: duck.Connection,
+    cases: str,
+    given: Sequence[tuple[CaseAttributes, InputRows]],
+    warn: Callable[[str], None],
+    split: Split,
 ) -> str:
     """The query `cases`, with each attribute's first value. A log often has it in one of a case's rows only."""
     own, taken = cases, list(CASE_COLUMNS)
@@ -18,15 +25,20 @@ def with_attributes(
         named = settings.columns or {column: column for column in rows.types if column.lower() != "case_id"}
         attributes = rows.attributes(named, taken)
         taken += attributes
-        firsts = "".join(f", arg_min({sql}, {POSITION}) as {duck.name(name)}" for name, sql in attributes.items())
+        quoted = {name: duck.name(name) for name in attributes}
+        values = "".join(f", {sql} as {quoted[name]}" for name, sql in attributes.items())
+        firsts = "".join(f", arg_min(own.{sql}, {POSITION}) as {sql}" for sql in quoted.values())
         varies = ", ".join(
-            f"case when min({sql}) <> max({sql}) then {duck.text(name)} end" for name, sql in attributes.items()
+            f"case when min(own.{sql}) <> max(own.{sql}) then {duck.text(name)} end" for name, sql in quoted.items()
         )
         table = f"{rows.relation}_by_case"
-        db.execute(
-            f"create temp table {table} as select {rows.case_id(settings.case or ['case_id'])} as case_id {firsts}, "
-            f"coalesce({varies or 'null'}) as __varies from {rows.relation} group by 1"
-        )
+        case = rows.case_id(settings.case or ["case_id"])
+        # Aggregates of text cannot spill.
+        for n, part in enumerate(split(rows, f"select {case} as case_id, {POSITION} {values} from {rows.relation}")):
+            db.execute(
+                f"{f'insert into {table}' if n else f'create temp table {table} as'} "
+                f"select case_id {firsts}, coalesce({varies or 'null'}) as __varies from ({part}) own group by 1"
+            )
         conflicts = (
             f"select __varies, count(*), min(case_id) from {table} where case_id is not null and __varies is not null"
         )

@@ -60,6 +60,10 @@ class MappedEntry:
     def has_bare_dates(self) -> bool:
         return self._time.date_only != "false"
 
+    def count(self) -> int:
+        """Of its rows, whether or not they become events."""
+        return self._rows.count()
+
     def events(self) -> str:
         """Columns starting with __ serve to pair and order the events."""
         columns = {

@@ -6,15 +6,16 @@ from tracemill import duck
 from tracemill.pipelines.eventlog.entries import EVENT_COLUMNS, MappedEntry
 
 
-def ordered_events(db: duck.Connection, entries: Sequence[MappedEntry]) -> str:
-    """A query for the `events` table."""
+def ordered_events(entries: Sequence[MappedEntry], queries: Sequence[str]) -> str:
+    """A query for the `events` table. `queries` give each entry's events, of all cases or of some."""
     events = " union all by name ".join(
-        f"({_paired(entry) if entry.has_lifecycle else entry.events()})" for entry in entries
+        f"({_paired(entry, query) if entry.has_lifecycle else query})"
+        for entry, query in zip(entries, queries, strict=True)
     )
     order = ["time", *(["__entry"] if len(entries) > 1 else [])]
     if any(entry.has_bare_dates for entry in entries[1:]):
-        db.execute(f"create temp table _unordered as {events}")
-        events, order[0] = _AFTER_THAT_DAYS_EARLIER_ENTRIES, "__sorts_at"
+        events = f"with _unordered as materialized ({events}), {_AFTER_THAT_DAYS_EARLIER_ENTRIES}"
+        order[0] = "__sorts_at"
     order += sorted({name for entry in entries for name in entry.tie_breakers})
     attributes = {name.lower(): name for entry in reversed(entries) for name in entry.attributes}
     in_order_given = dict.fromkeys(attributes[name.lower()] for entry in entries for name in entry.attributes)
@@ -36,7 +37,7 @@ def ordered_events(db: duck.Connection, entries: Sequence[MappedEntry]) -> str:
 
 # A payment that has only a date would otherwise sort at midnight, before that day's invoice.
 _AFTER_THAT_DAYS_EARLIER_ENTRIES = """
-    with days as (
+    days as (
         select day.case_id, day.__entry, day.time, max(earlier.time) as __latest
         from (select distinct case_id, __entry, time, __day_ends from _unordered where __day_ends is not null) day
         join _unordered earlier
@@ -48,13 +49,13 @@ _AFTER_THAT_DAYS_EARLIER_ENTRIES = """
     from _unordered left join days using (case_id, __entry, time)"""
 
 
-def _paired(entry: MappedEntry) -> str:
+def _paired(entry: MappedEntry, events: str) -> str:
     """Gives each completion the earliest open start of its activity. What finds no partner is an event by itself."""
     order = duck.names(["time", *sorted(entry.tie_breakers)])
     return f"""
         with counted as (
             select *, sum(__starts::int) over so_far as __opened, sum((not __starts)::int) over so_far as __closed
-            from ({entry.events()})
+            from ({events})
             window so_far as (partition by case_id, activity order by {order} rows unbounded preceding)
         ), running as (
             -- Completions that came when nothing was open.

@@ -27,6 +27,7 @@ class InputRows:
         dry: bool = False,
     ) -> None:
         """`db` has the tables and `views` already. With `dry`, the relation has its columns and no rows."""
+        self._db = db
         self.relation = relation
         self.place = place
         inputs = sorted({published.find(*table) for table in rows.inputs(views)})
@@ -53,6 +54,9 @@ class InputRows:
         self.types = {
             name: str(kind) for name, kind in zip(shape.columns, shape.types, strict=True) if name != POSITION
         }
+
+    def count(self) -> int:
+        return int(duck.value(self._db, f"select count(*) from {self.relation}"))
 
     def has(self, column: str) -> bool:
         return column.lower() in map(str.lower, self.types)

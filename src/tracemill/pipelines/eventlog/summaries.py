@@ -2,28 +2,26 @@
 
 from tracemill import duck
 from tracemill.pipelines.eventlog.cases import CASE_COLUMNS
+from tracemill.pipelines.eventlog.quantiles import Aggregation, in_memory, in_passes
+
+_MEDIAN = {"median_seconds": 0.5}
 
 # DuckDB is slow to collect an ordered list for each of a million cases. So cases are grouped by a sum of
 # 64-bit hashes of their steps, and a list is made for one case of each variant.
-PREPARE = """
-    create temp table _cases as
+CASE_FACTS = """
     select case_id, min(least(start, time)) as started_at, max(greatest(start, time)) as ended_at,
         (epoch_us(ended_at) - epoch_us(started_at)) / 1e6 as duration_seconds,
         count(*) as event_count, sum(hash(xor(hash(activity), hash(seq)))) as steps
-    from _events group by case_id;
+    from _events group by case_id"""
 
-    create temp table _variants as
-    with counted as (
-        select steps, event_count, count(*) as case_count, min(case_id) as case_id,
-            median(duration_seconds) as median_seconds
-        from _cases group by all
-    ), listed as (
+_WITH_ACTIVITIES = """
+    with examples as materialized ({examples}), listed as (
         select case_id, list_transform(list_sort(list((seq, activity))), lambda step: step[2]) as activities
-        from _events semi join counted using (case_id) group by case_id
+        from _events semi join examples using (case_id) group by case_id
     )
-    select row_number() over (order by case_count desc, activities) as variant_id, *
-    from counted join listed using (case_id);
-"""
+    select * exclude (case_id) from examples join listed using (case_id)"""
+
+PATHS = _WITH_ACTIVITIES.format(examples="select steps, event_count, min(case_id) as case_id from _cases group by all")
 
 CASES = f"""
     select {duck.names(CASE_COLUMNS)}
@@ -31,41 +29,69 @@ CASES = f"""
 
 VARIANTS = "select variant_id, activities, case_count, median_seconds from _variants order by variant_id"
 
-EDGES = """
-    select previous_activity as source, activity as target, count(*) as count,
-        avg(wait_seconds) as mean_seconds, median(wait_seconds) as median_seconds
-    from _events where seq > 1 group by all order by count desc, source, target"""
 
-ACTIVITIES = """
-    with steps as (
-        select variant_id, case_count, len(activities) as length,
-            unnest(activities) as activity, generate_subscripts(activities, 1) as seq
-        from _variants
-    ), by_variant as (
-        select activity, variant_id, case_count, count(*) as repeats,
-            min(seq) = 1 as starts, bool_or(seq = length) as ends
-        from steps group by activity, variant_id, case_count
-    ), counted as (
-        select activity, sum(case_count * repeats)::bigint as count, sum(case_count)::bigint as case_count,
-            sum(if(starts, case_count, 0))::bigint as start_count, sum(if(ends, case_count, 0))::bigint as end_count,
-            sum(if(repeats > 1, case_count, 0))::bigint as rework_case_count
-        from by_variant group by activity
-    ), timed as (
-        select activity, median(greatest(epoch_us(time) - epoch_us(start), 0) / 1e6) as median_seconds
-        from _events where start is not null group by activity
-    )
-    from counted left join timed using (activity) order by count desc, activity"""
+def ranked_variants(*, from_parts: bool) -> str:
+    """Parts have listed their own paths, in `_paths`."""
+    keys, count = ["steps", "event_count"], "count(*) as case_count"
+    if from_parts:
+        counted = in_passes("_cases", keys, count, "duration_seconds", _MEDIAN)
+        listed = f"from ({counted}) join _paths using (steps, event_count)"
+    else:
+        counted = in_memory("_cases", keys, f"{count}, min(case_id) as case_id", "duration_seconds", _MEDIAN)
+        listed = _WITH_ACTIVITIES.format(examples=counted)
+    return f"select row_number() over (order by case_count desc, activities) as variant_id, * from ({listed})"
 
-TOTALS = """
-    with of_cases as (
-        select count(*) as case_count, coalesce(sum(event_count), 0)::bigint as event_count,
-            min(started_at) as started_at, max(ended_at) as ended_at, avg(duration_seconds) as mean_seconds,
-            quantile_cont(duration_seconds, [0.5, 0.9]) as quantiles
-        from _cases
-    ), of_variants as (
-        select count(*) as variant_count,
-            coalesce(sum(case_count) filter (list_unique(activities) < len(activities)), 0)::bigint as rework_case_count
-        from _variants
-    )
-    select * exclude (quantiles), quantiles[1] as median_seconds, quantiles[2] as p90_seconds
-    from of_cases, of_variants"""
+
+def edges(aggregate: Aggregation) -> str:
+    steps = "(select previous_activity as source, activity as target, wait_seconds from _events where seq > 1)"
+    figures = f"count(*) as count, {_mean('wait_seconds')}"
+    counted = aggregate(steps, ["source", "target"], figures, "wait_seconds", _MEDIAN)
+    return f"from ({counted}) order by count desc, source, target"
+
+
+def activities(aggregate: Aggregation) -> str:
+    seconds = "greatest(epoch_us(time) - epoch_us(start), 0) / 1e6"
+    timed = aggregate("(from _events where start is not null)", ["activity"], "count(*) as timed", seconds, _MEDIAN)
+    return f"""
+        with steps as (
+            select variant_id, case_count, len(activities) as length,
+                unnest(activities) as activity, generate_subscripts(activities, 1) as seq
+            from _variants
+        ), by_variant as (
+            select activity, variant_id, case_count, count(*) as repeats,
+                min(seq) = 1 as starts, bool_or(seq = length) as ends
+            from steps group by activity, variant_id, case_count
+        ), counted as (
+            select activity, sum(case_count * repeats)::bigint as count, sum(case_count)::bigint as case_count,
+                sum(if(starts, case_count, 0))::bigint as start_count,
+                sum(if(ends, case_count, 0))::bigint as end_count,
+                sum(if(repeats > 1, case_count, 0))::bigint as rework_case_count
+            from by_variant group by activity
+        )
+        select counted.*, median_seconds from counted left join ({timed}) using (activity)
+        order by count desc, activity"""
+
+
+def totals(aggregate: Aggregation) -> str:
+    figures = f"""
+        count(*) as case_count, coalesce(sum(event_count), 0)::bigint as event_count,
+        min(started_at) as started_at, max(ended_at) as ended_at, {_mean("duration_seconds")}"""
+    of_cases = aggregate("_cases", [], figures, "duration_seconds", _MEDIAN | {"p90_seconds": 0.9})
+    return f"""
+        with of_variants as (
+            select count(*) as variant_count,
+                coalesce(sum(case_count) filter (list_unique(activities) < len(activities)), 0)::bigint
+                    as rework_case_count
+            from _variants
+        )
+        -- It falls on a tenth of a microsecond. Beyond that, digits depend on how the processor interpolates.
+        select * exclude (median_seconds, p90_seconds), median_seconds, round(p90_seconds, 7) as p90_seconds
+        from ({of_cases}), of_variants"""
+
+
+def _mean(seconds: str) -> str:
+    """A sum of whole microseconds is the same in any order, and so however the log was split."""
+    return f"avg(({seconds} * 1e6)::bigint) / 1e6 as mean_seconds"
+
+
+EDGES, ACTIVITIES, TOTALS = edges(in_memory), activities(in_memory), totals(in_memory)

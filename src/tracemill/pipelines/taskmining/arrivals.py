@@ -29,7 +29,10 @@ PARCEL = "__parcel"
 """Numbers the files and uploads of one run in order of arrival."""
 REREAD = "__reread"
 """True where a file was read again under new settings, so that its events replace their stored copies."""
+WIDTH = "event_bytes"
+"""In the run's state: the size of an event in memory, on average over the widest chunk that ever arrived."""
 
+_ROWS_TO_TELL_WIDTH = 1000
 _UPLOAD_ROWS_A_FILE = 100_000
 _INTAKE_SETTINGS = {"columns", "defaults", "encoding", "delimiter", "header_line", "sheet", "privacy"}
 _VIEWING = {"privacy": {"min_group", "per_person"}}
@@ -141,6 +144,8 @@ class Arrivals:
             self._problems.append(self._as_set_aside(rows.filter(pc.invert(good)), origin_id))
             rows = rows.filter(good)
         self.events.write(rows.drop_columns([PROBLEM, ORIGIN]).append_column(REREAD, pa.repeat(reread, len(rows))))
+        if len(rows) >= _ROWS_TO_TELL_WIDTH:
+            self._run.state[WIDTH] = max(self._run.state.get(WIDTH, 0), rows.nbytes // len(rows))
 
     def _as_set_aside(self, rows: pa.Table, origin_id: str) -> pa.Table:
         event = ", ".join(f"{duck.text(name)}: {duck.name(name)}" for name in rows.column_names if name in RAW)

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from tracemill import duck
+from tracemill.engine.jobs import Written
 from tracemill.pipelines.taskmining import workforce
 from tracemill.pipelines.taskmining.columns import RAW
 from tracemill.pipelines.taskmining.labels import labels
@@ -33,21 +34,16 @@ class Batch:
     most_rows: int
     rules: Rules
     zone: str
-    out: Path
 
-
-def process(batch: Batch) -> list[tuple[str, Path]]:
-    """Writes Parquet files into the batch's folder, and returns each with its table."""
-    batch.out.mkdir(parents=True, exist_ok=True)
-    written: list[tuple[str, Path]] = []
-    with duck.connect() as db:
-        db.execute("set threads = 1")  # Batches run side by side.
-        for events in whole_sessions(_read(db, batch), batch.most_rows):
-            for table, rows in derive(db, events, batch.rules, batch.zone):
+    def __call__(self, db: duck.Connection, out: Path) -> Written:
+        db.execute("set threads = 1")  # Sums of seconds then come out the same on any machine.
+        written: Written = []
+        for events in whole_sessions(_read(db, self), self.most_rows):
+            for table, rows in derive(db, events, self.rules, self.zone):
                 if len(rows):
-                    written.append((table, batch.out / f"{len(written)}.parquet"))
+                    written.append((table, out / f"{len(written)}.parquet"))
                     parquet.write(rows, written[-1][1])
-    return written
+        return written
 
 
 def derive(db: duck.Connection, events: pa.Table, rules: Rules, zone: str) -> Iterator[tuple[str, pa.Table]]:

@@ -1,15 +1,15 @@
 """Brings the derived tables in line with the stored sessions, batch by batch."""
 
-import itertools
 import os
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 
 import pyarrow as pa
 
 from tracemill import duck
+from tracemill.engine.engine import started
+from tracemill.pipelines.protocol import Surroundings
 from tracemill.pipelines.taskmining import workforce
-from tracemill.pipelines.taskmining.batch import Batch, process
+from tracemill.pipelines.taskmining.batch import Batch
 from tracemill.pipelines.taskmining.rules import id_of
 from tracemill.pipelines.taskmining.sessions import SessionStore
 from tracemill.pipelines.taskmining.settings import TaskMining
@@ -33,12 +33,12 @@ _KEY = duck.names(SESSION)
 
 
 class Derivation:
-    def __init__(self, pipeline: TaskMining, run: Run, stored: SessionStore, zone: str) -> None:
+    def __init__(self, pipeline: TaskMining, run: Run, stored: SessionStore, around: Surroundings) -> None:
         self._pipeline = pipeline
         self._run = run
         self._stored = stored
-        self._zone = zone
-        self._numbers = itertools.count()
+        self._zone = around.timezone
+        self._engine = around.engine
         self._stage = run.replace if run.full else run.amend
         self._tables = {name: self._stage(name, found_by=["SessionStartUTC"]) for name in DERIVED}
         for name, table in self._tables.items():
@@ -69,18 +69,22 @@ class Derivation:
         db.execute("delete from _outdated_sessions")
         return True
 
+    @property
+    def _rows_a_batch(self) -> int:
+        """Small enough for two at once."""
+        return self._run.memory.in_arrow(2 * self._stored.bytes_a_row, at_most=_ROWS_A_BATCH)
+
     def _batches(self, only: Matching | None) -> Iterator[Batch]:
         raw = [self._stored.tables[name] for name in (HISTORY, LIVE)]
         files = [file for table in raw for file in (table.candidates([only]) if only else table.files)]
         limit = self._pipeline.batch_rows
-        for group in grouped(files, min(limit, _ROWS_A_BATCH)):
+        for group in grouped(files, min(limit, self._rows_a_batch)):
             yield Batch(
                 files=[file.path for file in group],
                 only=self._sessions_in(group, only) if only else None,
                 most_rows=limit,
                 rules=self._pipeline,
                 zone=self._zone,
-                out=self._run.scratch / f"batch {next(self._numbers)}",
             )
 
     def _sessions_in(self, files: list[DataFile], wanted: Matching) -> pa.Table:
@@ -96,15 +100,12 @@ class Derivation:
         if oversized:
             self._run.warn(f"{oversized:,} sessions have more than `batch_rows` events. Each is a batch by itself.")
         expected = labeled.rows_written + events
-        pool = ThreadPoolExecutor(_WORKERS, "batch")
-        try:
-            for written in pool.map(process, batches):
-                self._run.raise_if_stopped()
+        side_by_side = self._run.memory.in_arrow(self._rows_a_batch * self._stored.bytes_a_row, at_most=_WORKERS)
+        with started(self._engine, self._run, side_by_side=side_by_side) as engine:
+            for written in engine.perform(list(batches)):
                 for table, file in written:
                     self._tables[table].adopt(file)
                 self._run.report(labeled.name, labeled.rows_written, expected)
-        finally:
-            pool.shutdown(cancel_futures=True)
 
     def _count_overlaps_once(self) -> None:
         """A batch sees one session at a time. Where a person's sessions overlap, their time is worked out again."""
@@ -128,7 +129,7 @@ class Derivation:
                 group by UserId, shift having count(*) > 1 and bool_or(outdated)
             )
             select {_KEY}, part from shifts join (
-                select *, (sum(events) over (order by began, UserId, shift) // {2 * _ROWS_A_BATCH})::bigint as part
+                select *, (sum(events) over (order by began, UserId, shift) // {2 * self._rows_a_batch})::bigint as part
                 from wanted
             ) using (UserId, shift)""")
         for (part,) in db.sql("select distinct part from _shared").fetchall():

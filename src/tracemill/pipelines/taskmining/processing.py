@@ -29,7 +29,7 @@ class Processing:
         self._stored_gap = timedelta(seconds=run.state.get("gap", pipeline.session_gap.total_seconds()))
         self._gap = pipeline.session_gap if run.full else self._stored_gap
         self._stored = SessionStore(run, self._gap, pipeline.session_timeout)
-        self._derivation = Derivation(pipeline, run, self._stored, around.timezone)
+        self._derivation = Derivation(pipeline, run, self._stored, around)
         self._set_aside = run.amend(SET_ASIDE)
         self._set_aside.write(SET_ASIDE_SCHEMA.empty_table())
 

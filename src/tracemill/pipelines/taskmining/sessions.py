@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tracemill import duck
-from tracemill.pipelines.taskmining.arrivals import PARCEL, REREAD
+from tracemill.pipelines.taskmining.arrivals import PARCEL, REREAD, WIDTH
 from tracemill.pipelines.taskmining.columns import STOPPED, USUAL, cells
 from tracemill.pipelines.taskmining.merging import REOPENED, merge
 from tracemill.pipelines.taskmining.screening import CONTENT_HASH, ROW
@@ -23,6 +23,8 @@ from tracemill.store.staging import Matching, StagedTable
 
 ROWS_IN_MEMORY = 500_000
 _ROWS_A_FILE = 250_000
+# Merging holds the stored and the new events, and copies of them.
+_COPIES_IN_MERGING = 3
 _KEY = duck.names(SESSION)
 _ENDS = "TimestampUTC + to_microseconds(coalesce(Duration * 1e6, 0)::bigint)"
 _NO_ARRIVALS = pa.schema(
@@ -46,6 +48,15 @@ class SessionStore:
     @property
     def sessions(self) -> str:
         return self.tables[SESSIONS].all_rows
+
+    @property
+    def bytes_a_row(self) -> int:
+        """What an event takes while it is worked on."""
+        return int(150 + self._run.state.get(WIDTH, 0))
+
+    @property
+    def _rows_in_memory(self) -> int:
+        return self._run.memory.in_arrow(_COPIES_IN_MERGING * self.bytes_a_row, at_most=ROWS_IN_MEMORY)
 
     def add(self, arrivals: StagedTable) -> None:
         for events in self._by_time(arrivals):
@@ -105,7 +116,7 @@ class SessionStore:
         db.execute(f"""
             create or replace temp table _near as
             with near as ({sessions}), users as (
-                select UserId, sum(sum(EventCount)) over (order by UserId) // {ROWS_IN_MEMORY} as part
+                select UserId, sum(sum(EventCount)) over (order by UserId) // {self._rows_in_memory} as part
                 from near group by UserId
             )
             select {_KEY}, part::bigint as part from near join users using (UserId)""")
@@ -139,8 +150,9 @@ class SessionStore:
         sessions = sessions.rename_columns(STORED[SESSIONS].names).cast(STORED[SESSIONS])
         self.tables[SESSIONS].write(sessions)
         archived = spread(sessions["Archived"].combine_chunks(), starts)
+        rows_a_file = self._run.memory.in_arrow(2 * self.bytes_a_row, at_most=_ROWS_A_FILE)
         for name, own in ((HISTORY, archived), (LIVE, pc.invert(archived))):
-            for part in whole_sessions(events.filter(own), _ROWS_A_FILE):
+            for part in whole_sessions(events.filter(own), rows_a_file):
                 self.tables[name].write(part)
         return sessions
 
@@ -154,18 +166,18 @@ class SessionStore:
 
     def _by_time(self, arrivals: StagedTable) -> Iterator[pa.Table]:
         """Slices that fit in memory. Any split gives the same sessions, and this one clusters the files by time."""
-        db = self._db
-        if arrivals.rows <= ROWS_IN_MEMORY:
+        db, most = self._db, self._rows_in_memory
+        if arrivals.rows <= most:
             yield from [db.sql(f"from {arrivals.all_rows}").to_arrow_table()] if arrivals.rows else []
             return
         minute = "epoch_us(TimestampUTC) // 60000000"
         folder = self._run.scratch / f"{arrivals.name} by time"
         db.execute(f"""
             create or replace temp table _slices as
-            select {minute} as __minute, (sum(count(*)) over (order by __minute) // {ROWS_IN_MEMORY})::bigint as __slice
+            select {minute} as __minute, (sum(count(*)) over (order by __minute) // {most})::bigint as __slice
             from {arrivals.all_rows} group by __minute""")
         # A part at a time, because DuckDB holds rows back for every slice that it has begun.
-        for files in parquet.grouped(arrivals.files, ROWS_IN_MEMORY):
+        for files in parquet.grouped(arrivals.files, most):
             sliced = f"""select events.*, __slice
                 from {parquet.scan(files, arrivals.schema)} events join _slices on __minute = {minute}"""
             db.execute(f"copy ({sliced}) to {duck.text(folder)} (format parquet, partition_by (__slice), append)")
