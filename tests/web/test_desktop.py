@@ -173,7 +173,7 @@ def test_an_admin_walks_from_time_to_a_tasks_map(site, visit):
 
         page.get_by_role("link", name="Tasks").click()
         page.get_by_role("link", name="Book").click()
-        page.get_by_text("Median time").click()
+        page.get_by_role("group", name="Measure").get_by_text("Time").click()
         expect(page.locator("pan-zoom .timed")).to_have_count(3)
         assert sorted(drawn(shown(page), "activity").items()) == [
             (f"{HOSTILE}: 3 events in 3 cases", "30 s"),

@@ -6,6 +6,7 @@ import json
 import re
 
 import pytest
+from lxml import html
 from playwright.sync_api import expect
 
 from tests.scratch import Scratch
@@ -19,6 +20,12 @@ CASES = {
     "3": ("south", 300, "2024-02-01 10:00", ["Create", "Check", "Check", "Pay"]),
     "4": ("", 40, "2024-03-01 00:30", ["Create", HOSTILE]),
 }
+ODD = """id,step,moment
+a/b ?#%,Open,2024-01-01 10:00:00Z
+a/b ?#%,Close,9999-12-31 23:59:59Z
+a,Open,2024-01-03 10:00:00Z
+late,Hold,9999-12-31 23:30:00Z
+"""
 
 
 @pytest.fixture(scope="module")
@@ -30,11 +37,12 @@ def shop(tmp_path_factory):
         for n, step in enumerate(steps):
             writer.writerow([case, region, amount, began, n * (1 + (region == "south")), step, f"c{n}"])
     scratch.write("log.csv", text.getvalue())
+    scratch.write("odd.csv", ODD)
     scratch.configure("""
         timezone: Europe/Berlin
         sources: {here: {type: files, path: .}}
         pipelines:
-          raw: {type: extract, source: here, tables: {log: {from: log.csv}}}
+          raw: {type: extract, source: here, tables: {log: {from: log.csv}, odd: {from: odd.csv}}}
           flow:
             type: eventlog
             events:
@@ -42,6 +50,13 @@ def shop(tmp_path_factory):
                      clerk as resource from raw.log
             case_attributes: [{table: raw.log, case: id, columns: [region, amount]}]
           none: {type: eventlog, events: [{table: raw.log, case: id, activity: step, time: began, where: "false"}]}
+          odd:
+            type: eventlog
+            events:
+              - sql: select id as case_id, step as activity, moment as time, 'air' as "it's a/b",
+                     step as variant_id from raw.odd
+            case_attributes:
+              - sql: select id as case_id, 'EUR' as currency, 'at ' || id as origin from raw.odd
     """)
     scratch.run()
     with Server(scratch) as server:
@@ -49,14 +64,19 @@ def shop(tmp_path_factory):
         yield server
 
 
-def get(shop, view, *filters, **query):
+def get(shop, view, *filters, log="flow", **query):
     query["f"] = [one if isinstance(one, str) else json.dumps(one) for one in filters]
-    return shop.viewer.get(f"{shop.url}/rooms/shop/process/flow{view}", params=query)
+    return shop.viewer.get(f"{shop.url}/rooms/shop/process/{log}{view}", params=query)
 
 
 def downloaded(shop, table, *filters):
     reply = get(shop, "/download", *filters, format="csv", table=table)
     return list(csv.DictReader(io.StringIO(reply.content.decode("utf-8-sig"))))
+
+
+def texts(reply, path):
+    assert reply.status_code == 200
+    return [" ".join(found.text_content().split()) for found in html.fromstring(reply.text).xpath(path)]
 
 
 def figure(page, label):
@@ -106,11 +126,40 @@ def test_filters_reach_every_view_and_download(shop):
 @pytest.mark.parametrize(
     "written",
     ["x", "7", "[]", '["path","a"]', '["variant","one"]', '["variant",1e999]', '["activity",null]',
-     '["activity","\\ud800"]', '["period","soon",null]', '["is","colour","red"]', "[" * 5000],
+     '["activity","\\ud800"]', '["period","soon",null]', '["is","colour","red"]', "[" * 5000,
+     '["is",null,"red"]', '["variant",1.5]'],
     ids=lambda written: written[:30],
 )  # fmt: skip
 def test_a_broken_filter_is_refused(shop, written):
     assert get(shop, "", written).status_code == 400
+
+
+def test_the_year_9999_has_its_place_in_time(shop):
+    def started(*filters):
+        page = html.fromstring(get(shop, "/times", *filters, log="odd").text)
+        return page.xpath("//figure[contains(@aria-label, 'Cases by when')]/a/@title")
+
+    assert started(["starts", "Open"]) == ["2024-01-01: 1 case", "2024-01-02: 0 cases", "2024-01-03: 1 case"]
+    # In Berlin, that is the year 10000.
+    assert started(["period", "3000-01-01", None]) == ["9999-12-31: 1 case"]
+    assert started()[-1] == "9900: 1 case"
+
+
+def test_attributes_may_be_named_like_the_logs_own_columns(shop):
+    def values(*filters, **query):
+        return texts(get(shop, "/attributes", *filters, log="odd", **query), "//tbody//th")
+
+    # The first attribute has one value, and so would tell nothing.
+    assert values() == values(by="origin") == ["at a", "at a/b ?#%", "at late"]
+    assert values(by="origin (event)") == ["raw.odd"]
+    assert values(["is", "variant_id", "Close"]) == ["at a/b ?#%"]
+    case = get(shop, "/case", log="odd", id="a/b ?#%")
+    assert texts(case, "//section[1]/dl/div")[3:] == ["currencyEUR", "originat a/b ?#%", "it's a/bair"]
+    assert texts(case, "//article//dd") == ["Open", "Close"]
+
+
+def test_the_case_with_the_searched_id_comes_first(shop):
+    assert texts(get(shop, "/cases", log="odd", q="A"), "//tbody//th") == ["a", "a/b ?#%", "late"]
 
 
 def test_from_the_map_to_a_case(visit, shop):
@@ -134,6 +183,18 @@ def test_from_the_map_to_a_case(visit, shop):
         expect(figure(page, "Median case")).to_have_text("6 d all: 2 d")
         page.get_by_role("link", name="Invert Check → Check").click()
         page.reload()
+        expect(figure(page, "Cases")).to_have_text("3 75% of all")
+
+        page.goto('process/flow?f=["variant",2]')
+        page.get_by_text("Time", exact=True).click()
+        expect(page.locator(".map .timed")).to_have_count(2)
+        page.get_by_role("link", name="Clear all").click()
+        expect(page.locator(".map .timed")).to_have_count(4)
+        page.go_back()
+        page.go_back()
+        expect(page.get_by_role("radio", name="Frequency")).to_be_checked()
+        expect(page.locator(".map .timed")).to_have_count(0)
+        page.go_back()
         expect(figure(page, "Cases")).to_have_text("3 75% of all")
 
         page.get_by_role("link", name="Variants").click()
@@ -172,7 +233,10 @@ def test_a_case_of_the_demo_shows_erp_desktop_and_batch_together(visit, demo):
         expect(page.locator(".timeline h2")).to_have_text(["System events", "Desktop work", "Batch jobs"])
         expect(page.locator("li.desktop .detail").last).to_contain_text("SAP GUI: Enter invoice")
         expect(page.locator("li.batch span.own")).to_have_text("SEND_BANK_FILE")
+        page.get_by_role("link", name="Book invoice").last.click()
+        expect(page.get_by_role("heading", name="Map of screens")).to_be_visible()
         page.goto("process/p2p/attributes")
+        expect(page.get_by_label("Compare cases by")).to_have_value("plant")
         assert "resource" not in page.get_by_label("Compare cases by").inner_text()
     pages = f"{demo.url}/rooms/demo/process/p2p"
     assert demo.caller("admin").get(f"{pages}/attributes?by=resource").status_code == 403

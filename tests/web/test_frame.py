@@ -29,10 +29,11 @@ def test_signing_in_leads_to_the_wanted_page_and_signing_out_ends_it(visit, demo
         page.goto("")
         expect(page.locator("body")).to_have_css("background-color", "rgb(14, 19, 27)")
         expect(page.get_by_role("row", name=re.compile("^desktop"))).to_contain_text("succeeded")
+        expect(page.locator(".tiles .taskmining")).to_contain_text("Totalsover at least 5 people")
         page.get_by_role("button", name="Sign out").click()
-        expect(page.get_by_role("heading")).to_have_text("Sign in to demo")
+        expect(page.get_by_role("heading", level=1)).to_have_text("Sign in to demo")
         page.goto("tables")
-        expect(page.get_by_role("heading")).to_have_text("Sign in to demo")
+        expect(page.get_by_role("heading", level=1)).to_have_text("Sign in to demo")
     elsewhere = demo.caller().get(f"{demo.url}/rooms/demo/sign-in", params={"then": "//example.com"})
     assert 'data-then="/rooms/demo/"' in elsewhere.text
 
@@ -93,7 +94,10 @@ def test_an_empty_project_takes_a_dropped_file_to_its_map(visit, scratch):
         for role, column in (("case", "Vorgang"), ("activity", "Kürzel"), ("time", "Wann")):
             page.locator(f"[name={role}]").select_option(label=column)
         page.get_by_label("04/01/2024 is").select_option("day-first")
+        page.get_by_label("Times without a zone").select_option("Asia/Tokyo")
         page.get_by_role("button", name="Draw the map").click()
         expect(page.locator(".map .activity")).to_have_count(2)
+        page.get_by_role("link", name="Cases", exact=True).click()
+        expect(page.get_by_role("row", name=re.compile("^A"))).to_contain_text("2024-01-04 00:00")
     assert scratch.rows("select source, target, median_seconds from process.edges") == [("Anlegen", "Zahlen", 86400)]
     assert (scratch.folder / "tracemill.yaml").read_text().startswith("# Ours.\n")

@@ -7,6 +7,7 @@ from typing import Literal
 import pygraphviz
 from lxml import etree
 
+from tracemill.targets.durations import brief, rounded
 from tracemill.targets.layout import escaped, laid_out, printable
 from tracemill.targets.process_map import Activity, Edge, ProcessMap
 
@@ -15,7 +16,6 @@ _INK, _MUTED, _LINE, _FAINT, _SLOW = "#16263a", "#566579", "#6d7f98", "#c3ccd9",
 _SHADES = ("#eef4fc", "#d3e3f8", "#a9c8f0", "#3b74c4", "#1d4c94")
 _DARK_SHADES = _SHADES[3:]
 _STYLES = {"frequent": "solid", "connecting": "dashed", "indirect": "dotted"}
-_UNITS = (("d", 86400), ("h", 3600), ("min", 60))
 _SVG = "{http://www.w3.org/2000/svg}"
 
 
@@ -63,7 +63,7 @@ def _activity_look(activity: Activity, process: ProcessMap, by: Measure) -> dict
     if by == "time":
         longest = max(other.median_seconds or 0 for other in process.activities)
         share = (activity.median_seconds or 0) / (longest or 1)
-        figure = "instant" if activity.median_seconds is None else _duration(activity.median_seconds)
+        figure = "instant" if activity.median_seconds is None else brief(activity.median_seconds)
     depth = min(int(len(_SHADES) * share), len(_SHADES) - 1)
     shade = _SHADES[depth]
     lines = textwrap.wrap(printable(activity.name[:200]), 26, max_lines=3, placeholder="…") or [" "]
@@ -81,10 +81,10 @@ def _edge_look(edge: Edge, process: ProcessMap, by: Measure, slow_from: float) -
     share = stress = edge.count / (max(other.count for other in process.edges) or 1)
     if by == "time":
         stress = (edge.median_seconds or 0) / (max(other.median_seconds or 0 for other in process.edges) or 1)
-    is_slow = _rounded(edge.median_seconds or 0) >= slow_from
+    is_slow = rounded(edge.median_seconds or 0) >= slow_from
     label = f"   {edge.count:,}\\l" if edge.count and by == "frequency" else ""
     if edge.median_seconds is not None:
-        label += f"   {_duration(edge.median_seconds)}\\l"
+        label += f"   {brief(edge.median_seconds)}\\l"
     if edge.source == edge.target:
         # Lifts a loop's label above the edges that leave its box sideways.
         label += " \\l" * 3
@@ -102,7 +102,8 @@ def _edge_look(edge: Edge, process: ProcessMap, by: Measure, slow_from: float) -
 
 def _slow_threshold(process: ProcessMap) -> float:
     """The median wait from which a path is slow: it is in the slowest fifth, and slower than the middle one."""
-    waits = sorted(_rounded(edge.median_seconds) for edge in process.edges if edge.median_seconds is not None)
+    # Rounded, so that equal labels get equal colours.
+    waits = sorted(rounded(edge.median_seconds) for edge in process.edges if edge.median_seconds is not None)
     slowest = waits[len(waits) * 4 // 5 :]
     return next((wait for wait in slowest if wait > waits[(len(waits) - 1) // 2]), math.inf)
 
@@ -119,7 +120,7 @@ def _caption(process: ProcessMap, slow_from: float) -> str:
     if hidden := [f"{total - shown:,} of {total:,} {what}" for what, (shown, total) in shares.items() if shown < total]:
         lines.append(f"Hidden as less frequent: {', '.join(hidden)}.")
     if slow_from < math.inf:
-        lines.append(f'<font color="{_SLOW}">Red: the slowest paths, from {_duration(slow_from)}.</font>')
+        lines.append(f'<font color="{_SLOW}">Red: the slowest paths, from {brief(slow_from)}.</font>')
     if "connecting" in kinds:
         lines.append("Dashed: rare, and shown only to keep an activity connected.")
     if "indirect" in kinds:
@@ -131,18 +132,3 @@ def _caption(process: ProcessMap, slow_from: float) -> str:
 def _stacked(rows: list[str], align: str) -> str:
     cells = "".join(f'<tr><td align="{align}">{row}</td></tr>' for row in rows)
     return f'<<table border="0" cellspacing="0" cellpadding="1">{cells}</table>>'
-
-
-def _unit(seconds: float) -> tuple[str, int]:
-    return next(((unit, size) for unit, size in _UNITS if seconds >= size), ("s", 1))
-
-
-def _rounded(seconds: float) -> float:
-    """The wait as its label gives it, so that equal labels get equal colours."""
-    _, size = _unit(seconds)
-    return round(seconds / size, 1) * size
-
-
-def _duration(seconds: float) -> str:
-    unit, size = _unit(seconds)
-    return f"{seconds / size:,.1f}".removesuffix(".0") + f" {unit}"

@@ -7,6 +7,7 @@ from fastapi.staticfiles import StaticFiles
 
 from tracemill.server.app import REFUSED
 from tracemill.web import desktop, entrance, explorer, first_file, home, model, runs, tables, workload
+from tracemill.web.rendering import NotRunYetError
 
 pages = APIRouter(prefix="/rooms/{room}")
 for module in (home, first_file, explorer, workload, desktop, runs, model, tables):
@@ -17,5 +18,6 @@ def add_pages(app: FastAPI) -> None:
     app.include_router(pages, include_in_schema=False)
     app.include_router(entrance.router, include_in_schema=False)
     app.mount("/static", StaticFiles(directory=Path(__file__).parent / "static"))
+    app.exception_handler(NotRunYetError)(lambda _, error: error.page)
     for kind in REFUSED:
         app.exception_handler(kind)(entrance.refusal_page)

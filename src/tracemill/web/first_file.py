@@ -70,6 +70,9 @@ async def adopt(visit: Admin, name: FileName, choices: Choices) -> None:
         if document.get("pipelines") or "data" in (document.get("sources") or {}):
             raise HTTPException(409, "The project has pipelines now, or a source named data. Edit tracemill.yaml.")
         proposed["sources"].update(document.get("sources") or {})
+        # Pages show times in the project's zone, and should show those of the file as they stand in it.
+        if document.get("timezone", "UTC") == "UTC":
+            document["timezone"] = choices.timezone
         document.update(sources=proposed["sources"], pipelines=proposed["pipelines"])
 
     await run_in_threadpool(visit.room.edit, change, None, visit.account.name)

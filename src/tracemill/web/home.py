@@ -7,6 +7,7 @@ from tracemill.project.alerts import current_alerts
 from tracemill.server.access import IN_TURN, Person, Visit
 from tracemill.server.routes.runs import status
 from tracemill.web.rendering import SECTIONS, page
+from tracemill.web.schedule_form import without_schedule
 from tracemill.web.wording import counted, duration
 
 router = APIRouter()
@@ -25,6 +26,7 @@ def home(request: Request, visit: Person) -> Response:
         deadlines=[alert for alert in alerts if alert.kind.startswith("deadline")],
         headlines={name: headline for name, headline in found.items() if headline},
         sections=SECTIONS,
+        without_schedule=without_schedule,
         joined=[name for name in found if found[name] and _joins_all_kinds(visit, name)],
     )
 
@@ -42,6 +44,9 @@ def _headline(visit: Visit, db: duck.Connection, name: str) -> tuple[str, str] |
         case "eventlog" if "totals" in rows and name not in visit.hidden:
             median = duck.value(db, f"select median_seconds from {visit.published.scan((name, 'totals'))}")
             return counted(rows["cases"], "case"), f"{counted(rows['variants'], 'variant')}, median {duration(median)}"
+        case "taskmining" if rows and name in visit.hidden:
+            people = visit.project.settings.task_mining(name).privacy.min_group
+            return "Totals", f"over at least {counted(people, 'person', 'people')}"
         case "taskmining" if "Task_Instances" in rows:
             return counted(rows["TM_Labeled_Data"], "event"), counted(rows["Task_Instances"], "task instance")
         case "workload" if "con" in rows:

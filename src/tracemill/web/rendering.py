@@ -10,7 +10,7 @@ from fastapi import Request
 from fastapi.responses import HTMLResponse
 
 from tracemill.server.access import Visit, csrf_token
-from tracemill.store.history import RunRecord
+from tracemill.server.routes.runs import PipelineState, status
 from tracemill.web import wording
 
 SECTIONS = {"eventlog": "process", "workload": "workload", "taskmining": "desktop"}
@@ -34,6 +34,13 @@ def _local(context: jinja2.runtime.Context, moment: datetime | None, *form: str)
 _FILTERS = ("number", "percent", "counted", "shortened", "streaks", "duration", "relative")
 _templates.filters |= {name: getattr(wording, name) for name in _FILTERS}
 _templates.filters["local"] = _local
+
+
+class NotRunYetError(Exception):
+    """Ends a request for a pipeline that has published nothing, with the page that says so."""
+
+    def __init__(self, page: HTMLResponse) -> None:
+        self.page = page
 
 
 def room_url(room: str, *path: str, **query: object) -> str:
@@ -68,7 +75,7 @@ def page(request: Request, visit: Visit, template: str, **content: Any) -> HTMLR
         url=lambda *path, **query: room_url(room, *path, **query),
         api=lambda *path, **query: _address("/api/v1", room, *path, **query),
         here=lambda **changes: _address(quote(request.scope["path"]), **given | changes),
-        failures_before=partial(_failures_before, visit),
+        leading_to=partial(_leading_to, visit),
         **content,
     )
 
@@ -79,10 +86,10 @@ def render(request: Request, template: str, **content: Any) -> HTMLResponse:
     return HTMLResponse(text.encode(errors="replace"))
 
 
-def _failures_before(visit: Visit, name: str) -> list[RunRecord]:
-    """The last runs that keep a pipeline from publishing: its own, and those of what it reads."""
-    names = [*sorted(visit.project.settings.upstream(name)), name]
-    return [visit.shown(run) for one in names for run in visit.project.runs(one, limit=1) if run.status == "failed"]
+def _leading_to(visit: Visit, name: str) -> list[PipelineState]:
+    """A pipeline, and those that it reads."""
+    names = {*visit.project.settings.upstream(name), name}
+    return [state for state in status(visit).pipelines if state.pipeline in names]
 
 
 def _address(root: str, /, *path: str, **query: object) -> str:

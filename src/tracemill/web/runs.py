@@ -48,7 +48,7 @@ def all_pipelines(request: Request, visit: Person, history: Annotated[HistoryPag
         "runs/all.html",
         states=status(visit).pipelines,
         recent={name: _recent(visit, name) for name in pipelines},
-        unscheduled={name: schedule_form.without_schedule(derived=one.derived) for name, one in pipelines.items()},
+        without_schedule=schedule_form.without_schedule,
         **history.content(visit, None),
     )
 

@@ -7,6 +7,8 @@ from decimal import Decimal
 from itertools import groupby
 from zoneinfo import ZoneInfo
 
+from tracemill.targets.durations import brief
+
 NOTHING = "\N{EN DASH}"
 PSEUDONYM = re.compile(r"[0-9a-f]{32}")
 _UNITS = (("d", 86400), ("h", 3600), ("min", 60))
@@ -42,11 +44,7 @@ def streaks(names: Iterable[str]) -> list[tuple[str, int]]:
 
 
 def duration(seconds: float | None) -> str:
-    if seconds is None:
-        return NOTHING
-    unit, size = next(((unit, size) for unit, size in _UNITS if abs(seconds) >= size), ("s", 1))
-    amount = seconds / size
-    return f"{amount:,.{0 if abs(amount) >= 100 else 1}f}".removesuffix(".0") + f" {unit}"
+    return NOTHING if seconds is None else brief(seconds)
 
 
 def relative(moment: datetime | None) -> str:

@@ -1,11 +1,13 @@
 """The questions that analysts ask of a log, or of an excerpt."""
 
 import math
+from collections.abc import Sequence
 from datetime import timedelta
 from typing import Any, Literal
 
 from tracemill import duck
 from tracemill.pipelines.eventlog.excerpt import Excerpt
+from tracemill.pipelines.eventlog.filters import within_calendar
 
 Row = dict[str, Any]
 CaseOrder = Literal["latest", "earliest", "longest", "shortest", "busiest"]
@@ -18,6 +20,7 @@ _ROUND_SECONDS = (
     *(n * _DAY for n in (1, 2, 3, 5, 7, 14, 30, 60, 90, 180, 365)),
 )
 _BINS = 30
+_SAMPLE = 10_000
 _CASE_ORDERS: dict[CaseOrder, str] = {
     "latest": "ended_at desc",
     "earliest": "started_at",
@@ -70,7 +73,8 @@ def durations(log: Excerpt) -> list[Row]:
 
 def periods(log: Excerpt) -> tuple[str, list[Row]]:
     """The unit, and the cases by when they started: `first_day`, `last_day`, `case_count` and `median_seconds`."""
-    span = totals(log)["ended_at"] - totals(log)["started_at"]
+    (latest,) = log.rows("select max(started_at) as start from _cases", "cases")
+    span = latest["start"] - totals(log)["started_at"]
     limits = {"day": 60, "week": 420, "month": 2200, "year": 36_500, "century": timedelta.max.days}
     unit = next(unit for unit, days in limits.items() if span.days <= days)
     # Every zone's offset is a whole number of quarters of an hour, and converting each case's time is slow.
@@ -78,29 +82,41 @@ def periods(log: Excerpt) -> tuple[str, list[Row]]:
         with quarters as (
             select epoch_us(started_at) // 900000000 as quarter, duration_seconds from _cases
         ), calendar as (
-            select quarter,
-                date_trunc('{unit}', timezone({duck.text(log.zone)}, to_timestamp(quarter * 900))) as begins
+            select quarter, date_trunc('{unit}', {log.log.day("to_timestamp(quarter * 900)")}) as begins
             from (select distinct quarter from quarters)
         ), counted as (
             select begins, count(*) as case_count, median(duration_seconds) as median_seconds
             from quarters join calendar using (quarter) group by begins
         )
-        select begins::date as first_day, (begins + interval 1 {unit})::date - 1 as last_day,
+        select {within_calendar("begins::date")} as first_day,
+            {within_calendar(f"(begins + interval 1 {unit})::date - 1")} as last_day,
             coalesce(case_count, 0) as case_count, median_seconds
         from (select unnest(generate_series(min(begins), max(begins), interval 1 {unit})) as begins from counted)
         left join counted using (begins) order by begins"""
     return unit, log.rows(query, "cases")
 
 
-def by_attribute(log: Excerpt, attribute: str, containing: str, count: int) -> list[Row]:
+def first_grouping(log: Excerpt, names: Sequence[str]) -> str:
+    """The first of these attributes that sorts cases into groups: it has several values, and far fewer than cases."""
+    most = max(min(totals(log)["case_count"], _SAMPLE) // 10, 20)
+    for name in names:
+        attribute = log.log.attribute(name)
+        sample = f"select {attribute.text} as value from _{attribute.table} limit {_SAMPLE}"
+        if 1 < log.rows(f"select count(distinct value) as n from ({sample})", attribute.table)[0]["n"] <= most:
+            return name
+    return names[0]
+
+
+def by_attribute(log: Excerpt, name: str, containing: str, count: int) -> list[Row]:
     """For its commonest values, the cases that have them. A case can have several values of an event's attribute."""
-    value = f"{duck.name(attribute)}::varchar as value"
-    if log.log.holder(attribute) == "cases":
+    attribute = log.log.attribute(name)
+    value = f"{attribute.text} as value"
+    if attribute.table == "cases":
         valued, tables = f"select {value}, duration_seconds from _cases", ["cases"]
     else:
         valued = f"""
             select value, duration_seconds
-            from (select distinct case_id, {value} from _events where {duck.name(attribute)} is not null)
+            from (select distinct case_id, {value} from _events where {attribute.text} is not null)
             join (select case_id, duration_seconds from _cases) using (case_id)"""
         tables = ["cases", "events"]
     query = f"""
@@ -113,13 +129,14 @@ def by_attribute(log: Excerpt, attribute: str, containing: str, count: int) -> l
 
 
 def cases(log: Excerpt, containing: str, order: CaseOrder, first: int, count: int) -> list[Row]:
-    """Those with the text in their id or in an attribute. The attributes come as a list of text, `attributes`."""
+    """Those with the text in their id or an attribute, led by the one with that id. `attributes` is a list of text."""
     attributes = log.log.case_attributes
+    exact = f"lower(case_id) = lower({duck.text(containing)}) desc, " if containing else ""
     query = f"""
         select case_id, started_at, ended_at, duration_seconds, event_count, variant_id,
             [{", ".join(f"{duck.name(name)}::varchar" for name in attributes)}]::varchar[] as attributes
         from _cases where {_contains(["case_id", *attributes], containing)}
-        order by {_CASE_ORDERS[order]}, case_id limit {count} offset {first}"""
+        order by {exact}{_CASE_ORDERS[order]}, case_id limit {count} offset {first}"""
     return log.rows(query, "cases")
 
 

@@ -46,7 +46,7 @@ class Excerpt:
             variants=self._whole("variants"),
             events=self._whole("events"),
             case_attributes=[name for name in cases if name not in CASE_COLUMNS],
-            event_attributes=[name for name in events if name not in (*EVENT_COLUMNS, *cases)],
+            event_attributes=[name for name in events if name not in EVENT_COLUMNS],
             zone=self.zone,
         )
 

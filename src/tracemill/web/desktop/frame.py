@@ -4,7 +4,8 @@ from datetime import date, datetime, timedelta
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from fastapi import Request, Response
+from fastapi import Request
+from fastapi.responses import HTMLResponse
 
 from tracemill.server.access import Visit
 from tracemill.web.rendering import page
@@ -12,7 +13,7 @@ from tracemill.web.rendering import page
 _LATEST_DAYS = (7, 30, 90)
 
 
-def desktop_page(request: Request, visit: Visit, name: str, view: str, /, **content: Any) -> Response:
+def desktop_page(request: Request, visit: Visit, name: str, view: str, /, **content: Any) -> HTMLResponse:
     project = visit.project
     pipeline, holder = project.settings.task_mining(name), project.store.holder(name)
     return page(

@@ -22,6 +22,7 @@ from tracemill.targets.drawing import Measure, draw_map
 from tracemill.targets.process_map import choose_map
 from tracemill.web.desktop.charts import flow_chart, switch_grid
 from tracemill.web.desktop.frame import desktop_page
+from tracemill.web.rendering import NotRunYetError
 
 router = APIRouter(prefix="/desktop/{name}", dependencies=[IN_TURN])
 
@@ -37,6 +38,8 @@ def _asked(
         raise HTTPException(400, f"The period ends on {last_day}, before it begins on {first_day}. Swap the two days.")
     view = request.scope["route"].name
     with desktop_scope(visit, name, view, by_person=bool(person) or view == "people") as scope:
+        if name not in visit.published.publications:
+            raise NotRunYetError(desktop_page(request, visit, name, "frame"))
         yield replace(scope, first_day=first_day, last_day=last_day, person=person or None)
 
 
@@ -45,8 +48,6 @@ Asked = Annotated[Scope, Depends(_asked, scope="function")]
 
 @router.get("")
 def time(request: Request, visit: Person, name: str, scope: Asked, application: Text = None) -> Response:
-    if name not in visit.published.publications:
-        return desktop_page(request, visit, name, "frame")
     narrowed = replace(scope, application=application or None)
     unit, periods = time_by_period(narrowed)
     return desktop_page(
@@ -65,8 +66,6 @@ def time(request: Request, visit: Person, name: str, scope: Asked, application: 
 
 @router.get("/switches")
 def switches(request: Request, visit: Person, name: str, scope: Asked) -> Response:
-    if name not in visit.published.publications:
-        return desktop_page(request, visit, name, "frame")
     pairs = totals(scope, "switches")
     wholes = {"whole": _whole(scope, "all-switches"), "time": _whole(scope, "time")}
     return desktop_page(request, visit, name, "switches", scope=scope, pairs=pairs, grid=switch_grid(pairs), **wholes)
@@ -74,8 +73,6 @@ def switches(request: Request, visit: Person, name: str, scope: Asked) -> Respon
 
 @router.get("/pastes")
 def pastes(request: Request, visit: Person, name: str, scope: Asked) -> Response:
-    if name not in visit.published.publications:
-        return desktop_page(request, visit, name, "frame")
     flows = totals(scope, "paste-flows")
     return desktop_page(
         request,
@@ -93,8 +90,6 @@ def pastes(request: Request, visit: Person, name: str, scope: Asked) -> Response
 
 @router.get("/tasks")
 def tasks(request: Request, visit: Person, name: str, scope: Asked) -> Response:
-    if name not in visit.published.publications:
-        return desktop_page(request, visit, name, "frame")
     found = _tasks(scope)
     lacks = {task["Name"]: _lack(visit, scope, task["Name"]) for task in found if not task["complete"]}
     return desktop_page(request, visit, name, "tasks", scope=scope, tasks=found, lacks=lacks)
@@ -102,8 +97,6 @@ def tasks(request: Request, visit: Person, name: str, scope: Asked) -> Response:
 
 @router.get("/tasks/{task_id}")
 def task(request: Request, visit: Person, name: str, scope: Asked, task_id: int, by: Measure = "frequency") -> Response:
-    if name not in visit.published.publications:
-        return desktop_page(request, visit, name, "frame")
     found = next((task for task in _tasks(scope) if task["TaskId"] == task_id), None)
     if found is None:
         raise HTTPException(404, f"{name} has no task with the id {task_id}. It may have been renamed or removed.")
@@ -130,8 +123,6 @@ def task(request: Request, visit: Person, name: str, scope: Asked, task_id: int,
 
 @router.get("/people", name="people")
 def by_person(request: Request, visit: Admin, name: str, scope: Asked) -> Response:
-    if name not in visit.published.publications:
-        return desktop_page(request, visit, name, "frame")
     return desktop_page(request, visit, name, "people", scope=scope, people=people(replace(scope, person=None)))
 
 

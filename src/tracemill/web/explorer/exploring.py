@@ -8,17 +8,14 @@ from typing import Any
 
 from fastapi import HTTPException, Request, Response
 
-from tracemill import duck
 from tracemill.pipelines.eventlog import analyses
 from tracemill.pipelines.eventlog.excerpt import Excerpt
-from tracemill.pipelines.eventlog.filters import Filter
+from tracemill.pipelines.eventlog.filters import Attribute, Filter
 from tracemill.server.access import Visit
-from tracemill.web.rendering import page, room_url
+from tracemill.web.rendering import NotRunYetError, page, room_url
 from tracemill.web.wording import PSEUDONYM, duration, number
 
-
-class NotRunYetError(Exception):
-    """The log has nothing to explore."""
+_ALWAYS_THERE = (Attribute("events", "resource"), Attribute("events", "origin"))
 
 
 @dataclass(frozen=True)
@@ -58,23 +55,22 @@ class Exploring:
     @cached_property
     def attributes(self) -> list[str]:
         """Those that cases may be grouped and filtered by. In desktop data, a person is not one of them."""
-        log, settings = self.log.log, self.visit.project.settings
-        # Every log has these two, whether or not it fills them.
-        names = sorted([*log.case_attributes, *log.event_attributes], key=lambda name: name in ("resource", "origin"))
+        known, settings = self.log.log.attributes, self.visit.project.settings
+        names = sorted(known, key=lambda name: known[name] in _ALWAYS_THERE)
         desktops = (one for one in settings.pipelines.values() if one.type == "taskmining")
         if self.log.name not in self.visit.personal or all(one.privacy.per_person for one in desktops):
             return names
-        return [name for name in names if name != "resource" and not self._holds_pseudonyms(name)]
+        return [name for name in names if not self._names_people(known[name])]
 
     def require(self, attribute: str) -> None:
-        self.log.log.holder(attribute)
+        self.log.log.attribute(attribute)
         if attribute not in self.attributes:
             raise HTTPException(403, f"Desktop data is not broken down by {attribute}: `privacy.per_person` is off.")
 
-    def _holds_pseudonyms(self, attribute: str) -> bool:
-        table, column = self.log.log.holder(attribute), duck.name(attribute)
-        query = f"select {column}::varchar as value from _{table} where {column} is not null limit 100"
-        return any(PSEUDONYM.fullmatch(row["value"]) for row in self.log.unfiltered().rows(query, table))
+    def _names_people(self, attribute: Attribute) -> bool:
+        query = f"select {attribute.text} as value from _{attribute.table} where {attribute.text} is not null limit 100"
+        sample = self.log.unfiltered().rows(query, attribute.table)
+        return attribute.column == "resource" or any(PSEUDONYM.fullmatch(row["value"]) for row in sample)
 
     @staticmethod
     def in_words(one: Filter) -> str:
@@ -92,7 +88,7 @@ class Exploring:
             "path": f"{first} → {last}",
             "variant": f"Variant {first}",
             "period": f"Started {_range(first, last, 'up to')}",
-            "is": f"{first} is {'empty' if last is None else last}",
+            "is": f"{first} is {last or 'empty'}",
         }[one.kind]
 
 
@@ -101,7 +97,7 @@ def exploring(request: Request, visit: Visit, name: str, view: str) -> Iterator[
     visit.pipeline(name, "eventlog")
     visit.reach([name], "page", view)
     if name not in visit.published.publications:
-        raise NotRunYetError
+        raise NotRunYetError(page(request, visit, "explorer/waiting.html", name=name))
     filters = [Filter.parse(written) for written in request.query_params.getlist("f")]
     with visit.published.reading() as db:
         found = Exploring(request, visit, Excerpt(db, visit.published, name, filters, visit.project.settings.timezone))

@@ -15,6 +15,7 @@ from tracemill.server.access import Visit
 MAX_EVENTS = 2000
 _MOST_DETAILED = 20
 _JOBS_SHOWN = 12
+_LINKING = ("origin", "EventId", "task_id")
 
 Row = dict[str, Any]
 Lane = Literal["system", "desktop", "batch"]
@@ -26,6 +27,7 @@ class Detail:
     """The desktop task, or the batch run, that an event lies in."""
 
     pipeline: str
+    task_id: str
     name: str
     status: str
     parts: list[Row]
@@ -95,7 +97,9 @@ def timeline(visit: Visit, log: Excerpt, case_id: str) -> tuple[Row, list[Step]]
     visit.reach({str(step.pipeline) for step in beyond}, "page", "timeline")
     for step in beyond[:_MOST_DETAILED]:
         step.detail = (_desktop_task if step.lane == "desktop" else _batch_run)(visit, log.db, step)
-    return {**found[0], "attributes": _filled(found[0]["attributes"])}, steps
+    own = _filled(found[0]["attributes"])
+    constant = {name: value for name, value in _constant(steps).items() if own.get(name, value) == value}
+    return {**found[0], "attributes": own | constant, "unsaid": {*_LINKING, *constant}}, steps
 
 
 def richest_recent_case(log: Excerpt) -> str:
@@ -104,6 +108,16 @@ def richest_recent_case(log: Excerpt) -> str:
         select case_id from _events semi join (from _cases order by ended_at desc, case_id limit 200) using (case_id)
         group by case_id order by count(distinct split_part(origin, '.', 1)) desc, count(*), case_id limit 1"""
     return next((row["case_id"] for row in log.rows(query, "cases", "events")), "")
+
+
+def _constant(steps: list[Step]) -> dict[str, str]:
+    """What all events agree on is said once, with the case. A flat file repeats the case's attributes in each row."""
+    first, *others = (step.attributes for step in steps)
+    return {
+        name: value
+        for name, value in first.items()
+        if others and name not in _LINKING and all(other.get(name) == value for other in others)
+    }
 
 
 def _as_map(columns: Sequence[str]) -> str:
@@ -148,11 +162,11 @@ def _desktop_task(visit: Visit, db: duck.Connection, step: Step) -> Detail | Non
                 select InstanceId from {members} where EventId = {duck.text(step.attributes["EventId"])}
             ) order by DurationSeconds desc, InstanceId limit 1
         )
-        select Task, Status, Step as name, StartUTC as began, false as own,
+        select TaskId, Task, Status, Step as name, StartUTC as began, false as own,
             lead(StartUTC, 1, EndUTC) over (order by Seq) as ended
         from {screens} join instance using (InstanceId) order by Seq limit 500""",
     )
-    return Detail(pipeline, parts[0]["Task"], parts[0]["Status"], parts) if parts else None
+    return Detail(pipeline, str(parts[0]["TaskId"]), parts[0]["Task"], parts[0]["Status"], parts) if parts else None
 
 
 def _batch_run(visit: Visit, db: duck.Connection, step: Step) -> Detail | None:
@@ -171,4 +185,4 @@ def _batch_run(visit: Visit, db: duck.Connection, step: Step) -> Detail | None:
         ) order by began, name""",
     )
     own = next((part for part in parts if part["own"]), None)
-    return Detail(pipeline, own["workflow"], own["status"], parts) if own else None
+    return Detail(pipeline, step.attributes["task_id"], own["workflow"], own["status"], parts) if own else None

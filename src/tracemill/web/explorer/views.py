@@ -1,7 +1,7 @@
 """The explorer's routes."""
 
 from collections.abc import Callable
-from functools import partial, wraps
+from functools import partial
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Query, Request, Response
@@ -17,7 +17,7 @@ from tracemill.server.routes.tables import TableFormat
 from tracemill.targets import export_log, export_table
 from tracemill.targets.drawing import Measure, draw_map
 from tracemill.targets.process_map import choose_map
-from tracemill.web.explorer.exploring import Exploring, NotRunYetError, exploring
+from tracemill.web.explorer.exploring import Exploring, exploring
 from tracemill.web.explorer.timeline import richest_recent_case, timeline
 from tracemill.web.rendering import page, room_url
 
@@ -33,21 +33,7 @@ Activities = Annotated[int, Query(ge=1, le=MAX_ACTIVITIES)]
 Paths = Annotated[int, Query(ge=0, le=MAX_PATHS)]
 
 
-def _view(path: str) -> Callable[[Callable[..., Response]], object]:
-    def register(route: Callable[..., Response]) -> object:
-        @wraps(route)
-        def once_it_has_run(**given: Any) -> Response:
-            try:
-                return route(**given)
-            except NotRunYetError:
-                return page(given["request"], given["visit"], "explorer/waiting.html", name=given["name"])
-
-        return router.get(path)(once_it_has_run)
-
-    return register
-
-
-@_view("")
+@router.get("")
 def process_map(
     request: Request,
     visit: Person,
@@ -71,13 +57,13 @@ def process_map(
         )
 
 
-@_view("/variants")
+@router.get("/variants")
 def variants(request: Request, visit: Person, name: str, first: First = 0) -> Response:
     with exploring(request, visit, name, "variants") as view:
         return view.page("variants", rows=analyses.variants(view.log, first, _PAGE + 1), first=first, size=_PAGE)
 
 
-@_view("/times")
+@router.get("/times")
 def times(request: Request, visit: Person, name: str) -> Response:
     with exploring(request, visit, name, "times") as view:
         if not analyses.totals(view.log)["case_count"]:
@@ -94,15 +80,15 @@ def times(request: Request, visit: Person, name: str) -> Response:
         )
 
 
-@_view("/attributes")
+@router.get("/attributes")
 def attributes(request: Request, visit: Person, name: str, by: str | None = None, q: Text = "") -> Response:
     with exploring(request, visit, name, "attributes") as view:
-        by = by or view.attributes[0]
+        by = by or analyses.first_grouping(view.log.unfiltered(), view.attributes)
         view.require(by)
         return view.page("attributes", by=by, q=q, rows=analyses.by_attribute(view.log, by, q.strip(), _PAGE))
 
 
-@_view("/cases")
+@router.get("/cases")
 def cases(
     request: Request, visit: Person, name: str, q: Text = "", order: analyses.CaseOrder = "latest", first: First = 0
 ) -> Response:
@@ -111,7 +97,7 @@ def cases(
         return view.page("cases", rows=rows, q=q, order=order, first=first, size=_PAGE)
 
 
-@_view("/case")
+@router.get("/case")
 def case(request: Request, visit: Person, name: str, id: Text = "") -> Response:
     with exploring(request, visit, name, "case") as view:
         whole = view.log.unfiltered()
@@ -120,7 +106,7 @@ def case(request: Request, visit: Person, name: str, id: Text = "") -> Response:
         return page(request, visit, "explorer/case.html", **content)
 
 
-@_view("/narrow")
+@router.get("/narrow")
 def narrow(
     request: Request,
     visit: Person,
@@ -138,7 +124,7 @@ def narrow(
     return RedirectResponse(room_url(visit.room.name, "process", name, *filter(None, [view]), **kept, f=filters), 303)
 
 
-@_view("/download")
+@router.get("/download")
 def download_excerpt(
     request: Request,
     visit: Person,

@@ -13,6 +13,12 @@ customElements.define(
         wide.setAttribute("class", "reach");
         path.before(wide);
       }
+      // Under a filter a slider may end below what was asked for. Unless it is moved, the wish outlasts the filter.
+      this.querySelector("form").addEventListener("formdata", ({ formData }) => {
+        for (const { name, value, defaultValue, max } of this.querySelectorAll("[type=range]")) {
+          if (value === max && Number(defaultValue) > Number(max)) formData.set(name, defaultValue);
+        }
+      });
       const drawing = this.querySelector("pan-zoom > svg");
       drawing.addEventListener("click", ({ target }) => this.pick(target));
       drawing.addEventListener("keydown", (event) => {
