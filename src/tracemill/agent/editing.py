@@ -5,14 +5,11 @@ import time
 from pathlib import Path
 from typing import Any
 
-from ruamel.yaml import YAML
-from ruamel.yaml.error import YAMLError
-
 from tracemill.agent.settings import AgentSettings
 from tracemill.agent.status import Status, StatusFile, edition_of
 from tracemill.errors import SettingsError, TracemillError
 from tracemill.project.editing import edited, replace_file
-from tracemill.project.settings_file import parse_settings, read_text
+from tracemill.project.settings_file import parse_document, parse_settings, read_text
 
 _ALWAYS_TEXT = ("client_secret", "password")
 _PATIENCE_SECONDS = 10
@@ -55,8 +52,8 @@ def _typed(key: str, value: str) -> Any:
     if not re.fullmatch(r"(0|[1-9][0-9]*)(\.[0-9]+)?|[\[{].*", value, re.DOTALL):
         return value
     try:
-        return YAML().load(value)
-    except YAMLError:
+        return parse_document(f"value: {value}", key)["value"]
+    except SettingsError:
         raise SettingsError(f"{key}: the value is not YAML. Inside it, put quotes round text with : # or ,") from None
 
 

@@ -1,6 +1,6 @@
 """MariaDB and MySQL. Values arrive as the server's text, which Arrow parses a column at a time."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -146,10 +146,10 @@ def _options(url: URL) -> dict[str, Any]:
     return options
 
 
-def _with_tls_switches(given: dict[str, Any]) -> dict[str, Any]:
+def _with_tls_switches(given: Mapping[str, Any]) -> dict[str, Any]:
     """PyMySQL takes the text "false" for true. And given a switch, it ignores `ssl`, where SQLAlchemy puts the CA."""
     switches = {name: asbool(given[name]) for name in _TLS_SWITCHES if name in given}
-    options = given | switches
+    options: dict[str, Any] = {**given, **switches}
     if switches.keys() - {"ssl_disabled"}:
         options |= {f"ssl_{name}": value for name, value in options.pop("ssl", {}).items()}
         options.setdefault("ssl_verify_cert", "ssl_ca" in options)
