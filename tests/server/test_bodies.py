@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 from fastapi import HTTPException
 
+from tracemill.errors import DataError
 from tracemill.server import bodies
 from tracemill.server.upload_formats import TooLargeError, read_upload
 
@@ -58,3 +59,21 @@ def test_one_long_value_in_every_row_is_refused_before_it_is_spelled_out(as_dict
 def test_rows_that_each_have_other_keys_are_refused():
     with pytest.raises(TooLargeError):
         read_upload(b"".join(b'{"k%d": 1}\n' % (row % 900) for row in range(30_000)))
+
+
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [
+        (b'[\n{"Id": 1},\n{"Id": 2}\n]', "a JSON array"),
+        (b"Id,EventType\n1,Left click\n", "No line .* line 1: it is not JSON"),
+        ('{"Id": 1}\n'.encode("utf-16"), "No line .* in UTF-8"),
+    ],
+    ids=["array", "csv", "utf-16"],
+)
+def test_an_upload_in_another_format_is_refused_whole(body, cause):
+    with pytest.raises(DataError, match=cause):
+        read_upload(body)
+
+
+def test_an_upload_may_have_any_line_ends():
+    assert read_upload(b'{"Id": 1}\r{"Id": 2}\r\n{"Id": 3}\n')[0]["Id"].to_pylist() == ["1", "2", "3"]

@@ -1,6 +1,7 @@
 """Reads an upload's body, within the limits."""
 
 import io
+import re
 from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
@@ -10,11 +11,13 @@ import pyarrow.parquet as pq
 from tracemill.errors import DataError
 from tracemill.pipelines.taskmining.uploads import Upload, as_upload
 from tracemill.sources.files import json_lines_tables
+from tracemill.sources.protocol import PROBLEM_COLUMN
 
 MAX_EVENTS = 50_000
 MAX_BYTES = 32_000_000
 _MOST_BATCH_BYTES = 8 * MAX_BYTES
 _OVER_LIMIT = f"The body is over the limit of {MAX_BYTES:,} bytes once unpacked. Send it in smaller parts."
+_AS_LINES = "Send one JSON object on each line, in UTF-8."
 
 Part = TypeVar("Part", pa.Table, pa.RecordBatch)
 
@@ -28,9 +31,15 @@ def read_upload(body: bytes) -> Upload:
 
 
 def _json_lines(body: bytes) -> Upload:
-    _refuse_too_many(body.count(b"\n") + (not body.endswith(b"\n")))
+    text = body.decode(errors="surrogateescape").replace("\r\n", "\n").replace("\r", "\n")
+    _refuse_too_many(text.count("\n") + (not text.endswith("\n")))
+    if re.match(r"\ufeff?\s*\[\s*\{", text):
+        raise DataError(f"The body is a JSON array. {_AS_LINES}")
     # Each key takes room in every row, also in those that lack it.
-    return list(_within(2 * MAX_BYTES, json_lines_tables(io.StringIO(body.decode(errors="surrogateescape")))))
+    upload = list(_within(2 * MAX_BYTES, json_lines_tables(io.StringIO(text))))
+    if upload and not any(part[PROBLEM_COLUMN].null_count for part in upload):
+        raise DataError(f"No line of the body can be read, starting with {upload[0][PROBLEM_COLUMN][0]} {_AS_LINES}")
+    return upload
 
 
 def _parquet(body: bytes) -> Upload:
@@ -46,7 +55,7 @@ def _parquet(body: bytes) -> Upload:
         # A value is stored once however often it is repeated, so each row may be as large as all that is stored.
         batches = file.iter_batches(min(_MOST_BATCH_BYTES // max(stored, 1), 500), use_threads=False)
         return as_upload(pa.Table.from_batches(_within(MAX_BYTES, (batch.cast(schema) for batch in batches)), schema))
-    except (pa.ArrowException, OSError) as error:
+    except (pa.ArrowException, OSError, UnicodeError) as error:
         raise DataError(f"The body cannot be read as Parquet: {error}") from None
 
 
