@@ -276,6 +276,12 @@ def test_cycles_and_missing_rows_earn_warnings(batch, scratch, now):
     assert end >= start + 20
 
 
+def test_parents_nested_past_the_limit_earn_a_warning(batch, monkeypatch):
+    monkeypatch.setattr("tracemill.pipelines.workload.graph.MAX_DEPTH", 2)
+    batch.run("done", DAY, end=9).task("a", 0, 9).task("b", 0, 9, inside="a").task("c", 0, 9, inside="b")
+    assert "nest over 2 deep, count as top-level runs: 1, such as 'done.b'" in "\n".join(batch.load().warnings)
+
+
 def test_a_chain_longer_than_pythons_stack(batch, scratch, now):
     batch.run("r", now + DAY, "planned")
     for step in range(1500, 0, -1):

@@ -155,6 +155,11 @@ def test_bodies_have_limits_also_in_pieces_and_unpacked(site):
     assert (reply.status_code, "once unpacked" in reply.text) == (413, True)
 
 
+def test_a_result_has_a_limit(site):
+    reply = site.admin.post("sql", json={"query": "select repeat('x', 250000) from range(801)"})
+    assert (reply.status_code, "The result is over 200 MB" in reply.text) == (400, True)
+
+
 @pytest.mark.parametrize("body", ['{"query": "select \\ud800"}', "[" * 100_000, '{"\\ud800": 1}', b"\xff"], ids=len)
 def test_a_broken_body_is_the_callers_fault(site, body):
     assert site.admin.post("sql", content=body, headers={"Content-Type": "application/json"}).status_code in (400, 422)

@@ -85,7 +85,7 @@ def _load(file: InputFile) -> CalamineSheet:
         _check_size(file, content)
         with CalamineWorkbook.from_filelike(io.BytesIO(content)) as book:
             return book.get_sheet_by_name(_sheet_name(file, book))
-    except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+    except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError) as error:
         file.refuse(None, f"it is damaged, encrypted or not a workbook ({error}). Save it again as .xlsx.", str(error))
 
 

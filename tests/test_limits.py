@@ -1,0 +1,76 @@
+"""Input at a limit that the docs state passes, and input past it is refused."""
+
+import gzip
+import io
+import threading
+from contextlib import closing
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import xlsxwriter
+
+from tests.sources.test_files import load
+from tracemill.errors import DataError, ServerUnavailableError, SettingsError
+from tracemill.pipelines.eventlog.filters import Filter, Log, condition
+from tracemill.pipelines.taskmining.conditions import checked_pattern
+from tracemill.server import intake
+from tracemill.sources.files import parquet
+
+
+def test_a_sheet_with_a_stray_cell_far_out(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "a.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write(0, 0, "id")
+        sheet.write(20_000, 999, "x")
+    with pytest.raises(DataError, match="20,001 rows and 1,000 columns, over the limit of 20,000,000 cells"):
+        load(tmp_path, None, "a.xlsx")
+
+
+def test_gzipped_parquet_that_is_unpacked_in_memory(tmp_path, monkeypatch):
+    pq.write_table(pa.table({"id": [1]}), content := io.BytesIO())
+    monkeypatch.setattr(parquet, "MAX_UNPACKED_BYTES", content.tell())
+    assert len(load(tmp_path, gzip.compress(content.getvalue()), "a.parquet.gz", lenient=True).table) == 1
+    monkeypatch.setattr(parquet, "MAX_UNPACKED_BYTES", content.tell() - 1)
+    with pytest.raises(DataError, match="Unpack it first"):
+        load(tmp_path, None, "a.parquet.gz", lenient=True)
+
+
+def test_the_filters_of_an_event_log():
+    filters, log = [Filter.of("variant", n) for n in range(51)], Log("variants", "events", [], [], "UTC")
+    assert "variant_id = 49" in condition(filters[:50], log)
+    with pytest.raises(SettingsError, match="50 filters at once"):
+        condition(filters, log)
+
+
+def test_a_pattern():
+    assert checked_pattern("x" * 2000)
+    with pytest.raises(ValueError, match="2,000 characters"):
+        checked_pattern("x" * 2001)
+
+
+def test_a_desktop_events_cell(scratch):
+    scratch.configure("pipelines: {desk: {type: taskmining}}")
+    event = {"TimestampUTC": "2024-05-01T10:00:00Z", "SystemUser": "u01", "EventType": "Left click"}
+    with scratch.open() as project:
+        receipt = project.append_events("desk", [event | {"ActiveWindow": "x" * size} for size in (20_000, 20_001)])
+    assert (receipt.accepted, receipt.set_aside) == (1, 1)
+
+
+def test_uploads_that_wait_to_be_stored(monkeypatch):
+    monkeypatch.setattr(intake, "_GROUP_EVERY_SECONDS", 0)
+    storing, stored = threading.Event(), threading.Event()
+
+    def store(items):
+        storing.set()
+        stored.wait(10)
+        return items
+
+    with closing(intake._Line(store)) as line:
+        line.join("first")
+        storing.wait(10)
+        large = line.join("large", intake.MAX_WAITING_BYTES)
+        with pytest.raises(ServerUnavailableError, match="Too many uploads are waiting"):
+            line.join("one more")
+        stored.set()
+        assert large.result(10) == "large" and line.join("later").result(10) == "later"
