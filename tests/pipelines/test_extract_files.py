@@ -93,6 +93,23 @@ def test_pseudonyms_filters_and_mistakes(scratch):
     assert scratch.files_holding("CLERK07") == []
 
 
+def test_a_private_column_under_a_new_name_is_not_loaded_in_the_clear(scratch):
+    configure(scratch, "pseudonymize: buyer")
+    scratch.write("in/1.csv", "id,buyer\n1,CLERK07\n")
+    scratch.write("in/2.csv", "id\n2\n")
+    scratch.run()
+    scratch.write("in/3.csv", "id,Purchaser\n3,CLERK07\n")
+    for full in (False, True):
+        with pytest.raises(
+            DataError, match=r"3\.csv has no column 'buyer' to pseudonymize, but a new one, 'Purchaser'"
+        ):
+            scratch.run(full=full)
+    configure(scratch, "pseudonymize: [buyer, purchaser]")
+    scratch.run()
+    assert scratch.value("select count(distinct coalesce(buyer, purchaser)) from raw.log") == 1
+    assert scratch.files_holding("CLERK07") == []
+
+
 @pytest.mark.parametrize("removed", [False, True])
 def test_another_way_of_reading_reaches_the_files_that_are_there(scratch, removed):
     scratch.write("in/1.csv", "id,note\n1,ü\n")

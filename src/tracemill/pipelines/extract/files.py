@@ -106,9 +106,11 @@ class FileTable:
                 known[name]["missed"] = True
 
     def _read(self, source: FileSource, files: list[SourceFile]) -> None:
+        earlier, columns = list(self._staged.schema.names), {}
         for file in files:
             intake = Intake(self._run, self._staged)
             source.read(replace(self._selection, table=file.name), intake)
+            columns[file.name] = {name.casefold(): name for name in intake.columns}
             for column in self._key:
                 if column.casefold() not in map(str.casefold, intake.columns):
                     raise DataError(f"{file.name} has no column {column!r}. {suggestion(column, intake.columns)}")
@@ -117,6 +119,18 @@ class FileTable:
             if column.casefold() not in map(str.casefold, self._staged.schema.names):
                 hint = suggestion(column, self._staged.schema.names)
                 raise SettingsError(f"{self._name} has no column {column!r} to pseudonymize. {hint}")
+            self._refuse_if_renamed(column, columns, earlier)
+
+    def _refuse_if_renamed(self, private: str, columns: dict[str, dict[str, str]], earlier: list[str]) -> None:
+        """A file that lacks a private column, and has a new one, may hold the same values in the clear."""
+        usual = {name for names in columns.values() if private.casefold() in names for name in names}
+        usual |= set(map(str.casefold, [*earlier, *self._settings.pseudonymize]))
+        for file, names in columns.items():
+            if private.casefold() not in names and (new := [names[name] for name in names if name not in usual]):
+                raise DataError(
+                    f"{file} has no column {private!r} to pseudonymize, but a new one, {new[0]!r}. If that is its "
+                    f"new name, add it to `pseudonymize`. If not, give the file an empty column {private!r}."
+                )
 
     def _keys_vanished_from(self, files: list[SourceFile]) -> bool:
         staged = self._staged
