@@ -10,8 +10,11 @@ from pathlib import Path
 
 from benchmarks.harness import agree, project, target
 from tracemill import Project
+from tracemill.store.run import RunOptions
 
 ORDERS = 20_000
+# A server also lets deltas that come close together share a rebuild of their event log.
+DELTAS_PER_REBUILD = 4
 # `keep_runs` is lowered, so that the history reaches its limit in the first quarter. By default that takes 1,000 runs.
 EXTRACTION = """
 keep_runs: {kept}
@@ -33,13 +36,13 @@ Figures = dict[str, float]
 
 
 def run(scale: float) -> None:
-    deltas = max(int(1000 * scale), 8)
-    _extraction(deltas, seconds=230)
-    _task_mining(deltas, seconds=100)
+    deltas, started = max(int(1000 * scale), 4 * DELTAS_PER_REBUILD), time.monotonic()
+    _extraction(deltas, seconds=290)
+    _task_mining(deltas, seconds=345 - (time.monotonic() - started))
 
 
 def _extraction(deltas: int, seconds: float) -> None:
-    folder = project("longevity-extraction", EXTRACTION.format(kept=max(deltas // 5, 10)))
+    folder = project("longevity-extraction", EXTRACTION.format(kept=max(deltas // 20, 10)))
     with closing(sqlite3.connect(folder / "erp.db", isolation_level=None)) as erp, Project.open(folder) as opened:
         erp.executescript(f"""
             create table orders (id integer primary key, basket integer, step text, done datetime, version integer);
@@ -48,18 +51,20 @@ def _extraction(deltas: int, seconds: float) -> None:
             insert into orders select i, i / 5, 'Step ' || (i % 5), datetime(1700000000 + i, 'unixepoch'), -i from n""")
         opened.run()
 
-        def change(number: int) -> None:
+        def delta(number: int) -> None:
             """One new row and five changed ones, so that the data itself grows by only a twentieth."""
             erp.execute(f"insert into orders values ({ORDERS + number}, 0, 'Late', '2024-01-01 00:00:00', {number})")
             erp.execute(f"update orders set step = 'Redo', version = {number} where basket = {number}")
+            opened.runner(None).run(["raw"], RunOptions(), rebuild=number % DELTAS_PER_REBUILD == 0)
 
-        done = _follow(opened, change, "select activity, count(*) from flow.events group by all", deltas, seconds)
+        query = "select activity, count(*) from flow.events group by all"
+        done = _follow(opened, delta, query, deltas, seconds)
         counted = opened.sql("select count(*) as events, count_if(activity = 'Redo')::int as redone from flow.events")
         agree("events", counted.to_pylist(), [{"events": ORDERS + done, "redone": 5 * done}])
 
 
 def _task_mining(deltas: int, seconds: float) -> None:
-    folder = project("longevity-taskmining", TASK_MINING.format(kept=max(deltas // 20, 10)))
+    folder = project("longevity-taskmining", TASK_MINING.format(kept=10))
     start = datetime.now(UTC) - timedelta(days=30)
 
     def session(number: int, events: int) -> list[dict[str, object]]:
@@ -74,24 +79,27 @@ def _task_mining(deltas: int, seconds: float) -> None:
         opened.append_events("desk", [event for number in range(SESSIONS) for event in session(number, EVENTS)])
         opened.run()
 
-        def upload(number: int) -> None:
+        def delta(number: int) -> None:
             opened.append_events("desk", session(SESSIONS + number, 10))
+            opened.run()
 
         query = "select Application, sum(ActiveSeconds) from desk.TM_Labeled_Data group by all"
-        done = _follow(opened, upload, query, deltas, seconds)
+        done = _follow(opened, delta, query, deltas, seconds)
         agree("tasks", opened.table("desk.Task_Instances").num_rows, SESSIONS * EVENTS // 10 + done)
 
 
-def _follow(opened: Project, change: Callable[[int], None], query: str, deltas: int, seconds: float) -> int:
+def _follow(opened: Project, delta: Callable[[int], None], query: str, deltas: int, seconds: float) -> int:
     """Returns the number of deltas, which is lower than asked if the time ran out."""
     samples: list[Figures] = []
     deadline = time.monotonic() + seconds
-    while len(samples) < deltas and time.monotonic() < deadline:
-        change(len(samples) + 1)
-        times = {"run, ms": _milliseconds(opened.run), "query, ms": _milliseconds(lambda: opened.sql(query))}
+    done = 0
+    while len(samples) < 4 or (done < deltas and time.monotonic() < deadline):
+        runs = [_milliseconds(delta, done + n + 1) for n in range(DELTAS_PER_REBUILD)]
+        done += len(runs)
+        times = {"delta, ms": statistics.mean(runs), "query, ms": _milliseconds(opened.sql, query)}
         samples.append(times | _stored(opened.folder / ".tracemill"))
-    cut = "" if len(samples) == deltas else f", NOT the {deltas:,} asked for, which did not fit in {seconds} s"
-    print(f"  {', '.join(opened.settings.pipelines)}: {len(samples):,} deltas{cut}")
+    cut = "" if done >= deltas else f", as many of {deltas:,} as fit in {seconds:.0f} s"
+    print(f"  {', '.join(opened.settings.pipelines)}: {done:,} deltas{cut}")
     # Means, because compaction and Delta's checkpoints come in cycles. The first quarter fills what is kept.
     quarter = len(samples) // 4
     for figure in samples[0]:
@@ -101,12 +109,12 @@ def _follow(opened: Project, change: Callable[[int], None], query: str, deltas: 
         )
         if early or late:
             target(f"{figure}, from {early:,.1f} to {late:,.1f}", late / early, at_most=1.25)
-    return len(samples)
+    return done
 
 
-def _milliseconds(work: Callable[[], object]) -> float:
+def _milliseconds(work: Callable[..., object], argument: object) -> float:
     started = time.perf_counter()
-    work()
+    work(argument)
     return (time.perf_counter() - started) * 1000
 
 

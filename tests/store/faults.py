@@ -7,6 +7,7 @@ import multiprocessing
 import os
 import signal
 import sys
+import threading
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -81,7 +82,9 @@ def _child(folder, fault, at, action, pipe):
 
     @contextmanager
     def stepped_writing(catalog):
-        step("catalog")
+        # A heartbeat comes whenever the machine is slow, and would shift the numbers of the steps.
+        if threading.current_thread() is threading.main_thread():
+            step("catalog")
         with writing(catalog) as connection:
             yield connection
 

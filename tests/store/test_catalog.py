@@ -3,14 +3,15 @@
 import math
 import shutil
 import threading
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import timedelta
 
+import psycopg
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from tests.scratch import Scratch
+from tests.scratch import Scratch, wait_for
 from tracemill.errors import AlreadyRunningError, SettingsError, StoreError
 from tracemill.store import catalog, facts, lease, migrations, protocol
 from tracemill.store import postgres as in_postgres
@@ -121,11 +122,25 @@ def test_a_paused_writer_is_thrown_out_and_commits_nothing(shared, monkeypatch):
             assert facts.get(connection, "by") == "the next one"
 
 
-def test_the_wait_for_a_writer_ends(shared, monkeypatch):
-    with shared.open() as one, one.store.catalog.writing():
-        monkeypatch.setattr(in_postgres, "LOCK_WAIT_SECONDS", 1)
-        with pytest.raises(StoreError, match="lock timeout"):
-            shared.run()
+def test_a_writer_paused_within_a_batch_costs_the_next_one_a_bounded_wait(shared, postgres, monkeypatch):
+    with (
+        shared.open() as project,
+        suppress(psycopg.OperationalError, StoreError),
+        project.store.catalog.writing() as paused,
+    ):
+        driver = paused.connection.driver_connection
+        with driver.pipeline() as batch:
+            driver.execute("set local idle_in_transaction_session_timeout = 100")
+            batch.pgconn.send_flush_request()
+            batch.pgconn.flush()
+            monkeypatch.setattr(in_postgres, "LOCK_WAIT_SECONDS", 1)
+            monkeypatch.setattr(in_postgres, "PAUSE_SECONDS", 0.5)
+            with pytest.raises(StoreError, match="lock timeout"):
+                shared.run()
+            monkeypatch.undo()
+            wait_for(lambda: not postgres.execute("select 1 from pg_locks where locktype = 'advisory'"))
+            add(shared, 1)
+    assert ids(shared) == [1]
 
 
 def test_lost_connections_are_replaced(shared, postgres):

@@ -2,6 +2,7 @@
 
 from datetime import timedelta
 
+import pyarrow as pa
 import pytest
 
 from tracemill import Observer
@@ -21,7 +22,7 @@ def replaced(scratch):
 def go_on(scratch, project, runs):
     for _ in range(runs):
         scratch.execute("update orders set id = id + 1")
-        project.store.inbox("raw").add(project.sql("select 1 as upload"))
+        project.store.inbox("raw").add(pa.table({"upload": [1]}))
         project.run()
 
 

@@ -44,9 +44,9 @@ def test_of_many_at_once_one_gets_the_lease(catalog):
 
 
 def test_a_stuck_writer_does_not_delay_the_refusal(catalog):
-    with lease.Lease(catalog, "raw", "run"), catalog.writing():
-        with pytest.raises(AlreadyRunningError, match=r"process \d+ on .* began a run"):
-            lease.Lease(catalog, "raw", "run").__enter__()
+    refused = pytest.raises(AlreadyRunningError, match=r"process \d+ on .* began a run")
+    with lease.Lease(catalog, "raw", "run"), catalog.writing(), refused:
+        lease.Lease(catalog, "raw", "run").__enter__()
 
 
 def test_the_heartbeat_keeps_a_lease_fresh(catalog, monkeypatch):

@@ -1,6 +1,7 @@
 """Rollback, what is kept and for how long, and compaction."""
 
 from datetime import timedelta
+from pathlib import Path
 
 import pytest
 
@@ -94,6 +95,26 @@ def test_a_table_left_out_of_the_settings_stays_until_a_full_run(orders):
     assert orders.column("from raw.items") == [7]
     orders.run(full=True)
     assert orders.column("select name from (show all tables) where schema = 'raw'") == ["orders"]
+
+
+def test_a_sweep_that_pauses_before_removing_a_table_spares_its_successor(orders, an_hour_passes, monkeypatch):
+    orders.execute("create table items (id integer primary key); insert into items values (7)")
+    orders.extract("orders: {}, items: {}")
+    orders.run()
+    orders.extract("orders: {}")
+    replace = Path.replace
+
+    def overtaken(path, target):
+        if path == orders.table_folder("raw.items"):
+            monkeypatch.setattr(Path, "replace", replace)
+            orders.extract("orders: {}, items: {}")
+            orders.run()
+        return replace(path, target)
+
+    monkeypatch.setattr(Path, "replace", overtaken)
+    for _ in range(publications.KEPT_RUNS):
+        orders.run(full=True)
+    assert orders.column("from raw.items") == [7]
 
 
 def test_a_pipeline_that_left_the_settings_stays_until_it_is_dropped(orders):

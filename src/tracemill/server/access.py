@@ -98,25 +98,28 @@ def allowed(*roles: Role) -> Callable[..., Awaitable[Visit]]:
         found: Room | None = request.app.state.rooms.get(room)
         token = given.credentials if given else request.cookies.get(cookie_name(room), "")
         # A stranger is not told which rooms there are.
-        if found is None or (account := await _bearer_of(token, project := found.project)) is None:
+        if found is None or (known := await _identified(found, token)) is None:
             challenge = 'Bearer realm="tracemill"' + (', error="invalid_token"' if given else "")
             raise HTTPException(401, "Sign in, or send a valid token for this room.", {"WWW-Authenticate": challenge})
+        account = known.account
         if account.role not in roles:
             reason = f"These credentials have the role {account.role}, not {' or '.join(roles)}."
             raise HTTPException(403, reason, {"WWW-Authenticate": 'Bearer error="insufficient_scope"'})
         proof = request.headers.get(CSRF_HEADER, "").encode()
         if not (given or request.method == "GET" or hmac.compare_digest(proof, csrf_token(token).encode())):
             raise HTTPException(403, f"With a cookie, this needs the header {CSRF_HEADER}. Reload the page.")
-        return Visit(found, project, account, token)
+        return known
 
     return visit
 
 
-async def _bearer_of(token: str, project: Project) -> Account | None:
+async def _identified(room: Room, token: str) -> Visit | None:
+    def identify() -> Visit | None:
+        account = (project := room.project).accounts.bearer(token)
+        return Visit(room, project, account, token) if account else None
+
     # Reading a file never waits for a writer, and costs less than the way to a thread and back. A network can stall.
-    if project.settings.catalog:
-        return await run_in_threadpool(lambda: project.accounts.bearer(token))
-    return project.accounts.bearer(token)
+    return await run_in_threadpool(identify) if room.is_shared else identify()
 
 
 async def _turn(request: Request) -> AsyncIterator[None]:

@@ -37,6 +37,11 @@ class Room:
             self.reload()
         return self._project
 
+    @property
+    def is_shared(self) -> bool:
+        """With other machines, so that its catalog and its folder lie across a network. Asking reads neither."""
+        return self._project.settings.catalog is not None
+
     def reload(self, edited_by: str | None = None) -> None:
         with self._reloading:
             stamp = self._file_stamp()

@@ -227,7 +227,7 @@ class Catalog:
         self._database = database
         self.place = database.place
         self.remote = database.remote
-        """Whether a read crosses the network."""
+        """Whether it lies outside the data folder."""
 
     def prepare(self, fill: Callable[[sa.Connection], None]) -> bool:
         """Brings it to this release's format. If there is none, makes it in one transaction with `fill`: then True."""

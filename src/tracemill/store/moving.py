@@ -18,7 +18,7 @@ def copy_catalog(source: sa.Connection, target: sa.Connection) -> None:
         if table not in (leases, jobs):
             columns = [column for column in table.c if column is not table.autoincrement_column]
             for rows in source.execute(sa.select(*columns).order_by(*table.primary_key)).mappings().partitions(5000):
-                target.execute(table.insert(), rows)
+                target.execute(table.insert(), [dict(row) for row in rows])
 
 
 def move_catalog(folders: Folders, database: Database) -> None:

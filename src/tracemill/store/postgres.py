@@ -1,7 +1,7 @@
 """A catalog in PostgreSQL, which several machines can share. One advisory lock stands for SQLite's write lock."""
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -21,6 +21,11 @@ PAUSE_SECONDS = 20
 CLOCK_TOLERANCE = timedelta(seconds=3)
 
 _WRITE_LOCK = int.from_bytes(b"tracemil")
+# One that is paused halfway through sending a batch of statements does not count as idle, so no timeout ends it.
+_END_STALLED_WRITER = sa.text(f"""
+    select pg_terminate_backend(pid) from pg_locks join pg_stat_activity using (pid)
+    where locktype = 'advisory' and granted and (classid::bigint << 32 | objid::bigint) = {_WRITE_LOCK}
+        and datname = current_database() and wait_event_type = 'Client' and state_change < now() - :pause""")
 _CLOCK = sa.select(sa.func.clock_timestamp(type_=sa.DateTime(timezone=True)))
 
 
@@ -42,10 +47,7 @@ class PostgresDatabase:
     @contextmanager
     def writing(self) -> Iterator[sa.Connection]:
         with self._writers.begin() as connection:
-            connection.exec_driver_sql(
-                f"set local idle_in_transaction_session_timeout = '{PAUSE_SECONDS}s';"
-                f"select pg_advisory_xact_lock({_WRITE_LOCK})"
-            )
+            self._lock(connection)
             self._refuse_wrong_clock(connection)
             yield connection
 
@@ -61,6 +63,19 @@ class PostgresDatabase:
     def close(self) -> None:
         self._readers.dispose()
         self._writers.dispose()
+
+    def _lock(self, connection: sa.Connection) -> None:
+        try:
+            connection.exec_driver_sql(
+                f"set local idle_in_transaction_session_timeout = '{PAUSE_SECONDS}s';"
+                f"select pg_advisory_xact_lock({_WRITE_LOCK})"
+            )
+        except sa.exc.OperationalError as error:
+            if isinstance(error.orig, psycopg.errors.LockNotAvailable):
+                # Only sessions of the same role can be ended.
+                with suppress(sa.exc.ProgrammingError), self.reading() as other:
+                    other.execute(_END_STALLED_WRITER, {"pause": timedelta(seconds=PAUSE_SECONDS)})
+            raise
 
     def _refuse_wrong_clock(self, connection: sa.Connection) -> None:
         """Heartbeats, schedules and the order of uploads all go by the hosts' own clocks."""

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from fastapi.concurrency import run_in_threadpool
+
 from tracemill.errors import SettingsError, SourceUnavailableError, suggestion
 from tracemill.server.access import Visit
 from tracemill.server.routes.runs import by_worker
@@ -22,7 +24,7 @@ def source_kind(visit: Visit, source: str) -> str | None:
 async def ask(visit: Visit, of_source: str, order: str, **arguments: Any) -> Any:
     """A run waits for an agent that is offline. A person is told at once."""
     if (settings := visit.project.settings.sources[of_source]).type == "agent":
-        agent = visit.project.store.exchange.agents().get(settings.agent)
+        agent = (await run_in_threadpool(visit.project.store.exchange.agents)).get(settings.agent)
         if not (agent and agent.online):
             raise SourceUnavailableError(f"The agent {settings.agent} is offline. Start it with `tracemill agent run`.")
     return await by_worker(visit, order, **arguments)
