@@ -3,6 +3,7 @@
 import re
 
 from fastapi import FastAPI
+from lxml import html
 from playwright.sync_api import expect
 
 from tests.serving import PASSWORD, Server
@@ -30,6 +31,7 @@ def test_signing_in_leads_to_the_wanted_page_and_signing_out_ends_it(visit, demo
         expect(page.locator("body")).to_have_css("background-color", "rgb(14, 19, 27)")
         expect(page.get_by_role("row", name=re.compile("^desktop"))).to_contain_text("succeeded")
         expect(page.locator(".tiles .taskmining")).to_contain_text("Totalsover at least 5 people")
+        expect(page.get_by_role("row", name=re.compile("^p2p"))).to_contain_text("for admins only")
         page.get_by_role("button", name="Sign out").click()
         expect(page.get_by_role("heading", level=1)).to_have_text("Sign in to demo")
         page.goto("tables")
@@ -79,6 +81,12 @@ def test_browsing_querying_and_downloading(visit, demo):
             page.get_by_label("SQL").fill(query)
             page.get_by_role("button", name="Run").click()
             expect(page.get_by_role("alert")).to_contain_text(reason)
+
+
+def test_pages_of_a_table_sorted_by_few_values_share_no_row(demo):
+    viewer, address = demo.caller("viewer"), f"{demo.url}/rooms/demo/tables"
+    pages = (viewer.get(address, params={"table": "erp.EKKO", "sort": "WAERS", "first": n}) for n in (0, 100, 200))
+    assert len({row.text_content() for page in pages for row in html.fromstring(page.text).xpath("//tbody/tr")}) == 300
 
 
 def test_an_empty_project_takes_a_dropped_file_to_its_map(visit, scratch):

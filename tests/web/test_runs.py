@@ -1,5 +1,6 @@
 """Run & Schedule."""
 
+import json
 import re
 import threading
 from datetime import UTC, datetime, timedelta
@@ -10,7 +11,7 @@ from lxml import html
 from playwright.sync_api import expect
 
 from tests.sap_server import SapServer
-from tests.scratch import Scratch
+from tests.scratch import Scratch, wait_for
 from tests.serving import Server
 from tests.web.conftest import HOSTILE
 from tracemill.errors import DataError, SettingsError
@@ -206,3 +207,24 @@ def test_a_time_that_has_passed_runs_at_once_unless_a_scheduled_run_came_since()
     past = Once(datetime(2020, 1, 1))
     assert "runs at once" in outlook(past, "UTC", None, derived=False).note
     assert "no run is due" in outlook(past, "UTC", datetime(2021, 1, 1, tzinfo=UTC), derived=False).note
+
+
+def test_a_log_that_has_not_run_starts_what_it_reads_and_shows_that_run(server, sap, file):
+    sap.add("EBAN", "BANFN 10; BADAT DATS", [("1", "20240101")])
+    events = "[{table: fresh.EBAN, case: BANFN, activity: {value: Request}, time: BADAT}]"
+    added = (
+        f"  fresh: {{type: extract, source: s4, tables: {{EBAN: }}}}\n  flow: {{type: eventlog, events: {events}}}\n"
+    )
+    file.write_text(file.read_text() + added)
+    admin, address = server.caller("admin"), f"{server.url}/rooms/acme/process/flow/cases"
+    wait_for(lambda: admin.get(address).status_code == 200)
+    (order,) = html.fromstring(admin.get(address).text).xpath("//form[button='Run now']/@data-body")
+    released = threading.Event()
+    sap.on_call = lambda call: released.wait(60)
+    assert admin.post("runs", json=json.loads(order)).status_code == 202
+    waiting = admin.get(address).text
+    released.set()
+    assert "fresh is running" in waiting
+    assert "Run now" not in waiting
+    wait_for(lambda: "flow" in [run.pipeline for run in server.scratches[0].open().runs() if run.status == "succeeded"])
+    assert "2024-01-01 00:00" in admin.get(address).text

@@ -38,7 +38,8 @@ def tables(
     if table:
         order = f"\norder by {_plain(sort)}{' desc' * descending}" if sort else ""
         q, size = f"select * from {'.'.join(map(_plain, table.split('.', 1)))}{order}", _PAGE
-        query = f"{q} limit {size + 1} offset {first}"
+        # Rows that tie must keep their order, or else some would be on two pages and others on none.
+        query = f"{q}{', columns(*)' if sort else ''} limit {size + 1} offset {first}"
     found = _result(visit, query, size) if query.strip() else {}
     shown = {"table": table, "q": q, "sort": sort, "descending": descending, "first": first, "size": size}
     return page(request, visit, "tables.html", listed=listed, found=found, **shown)
