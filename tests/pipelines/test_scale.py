@@ -220,7 +220,7 @@ def test_unshared_storage_and_a_lost_scheduler_are_explained(scratch, tmp_path, 
         monkeypatch.chdir(scratch.folder)
         run = SimpleNamespace(scratch=Path(), memory=Memory(), raise_if_stopped=lambda: None)
         with (
-            pytest.raises(EngineError, match="cannot write to .* Mount"),
+            pytest.raises(EngineError, match=r"cannot write to .* Mount"),
             started(EngineSettings(dask=own.address), run),
         ):
             pass

@@ -116,7 +116,7 @@ def test_a_failed_run_or_a_rollback_loses_no_upload(scratch, monkeypatch):
     send(scratch, event("a"))
     send(scratch, event("b"), run=False)
     with monkeypatch.context() as patched, pytest.raises(ZeroDivisionError):
-        patched.setattr(derivation, "process", lambda batch: 1 / 0)
+        patched.setattr(derivation.Batch, "__call__", lambda *_: 1 / 0)
         scratch.run(full=True)
     assert labeled(scratch) == ["a"] and scratch.staged() == []
     scratch.run()

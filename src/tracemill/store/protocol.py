@@ -154,6 +154,11 @@ class Execution:
             pass
         if "No space left on device" in str(error) or getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
             return StoreError(f"The disk that holds {self._folders.root} is full. Free some space and run again.")
+        if "Out of Memory Error" in str(error):
+            return StoreError(
+                f"{self._lease.pipeline} has a step that does not fit in memory and cannot spill "
+                f"({str(error).partition('Out of Memory Error: ')[2].splitlines()[0]}). Raise `memory_limit`."
+            )
         if isinstance(error, OSError):
             return StoreError(f"{self._lease.pipeline} could not use the disk: {error}")
         return error
