@@ -190,7 +190,6 @@ def test_composite_ids_queries_and_attributes(scratch):
         (PLAIN.replace("raw.log", "raw.logs"), QueryError, "Did you mean 'raw.log'"),
         (PLAIN.replace("}", ", attributes: [time]}"), DataError, "the name 'time' is taken"),
         (PLAIN.replace("}", ", where: nonsense}"), QueryError, "entry 1: .*nonsense"),
-        ("{sql: \"from read_csv('in/log.csv')\"}", QueryError, "Permission"),
     ],
 )
 def test_mistakes_in_an_entry_are_explained_by_run_and_by_check(scratch, entry, error, message):
@@ -198,6 +197,12 @@ def test_mistakes_in_an_entry_are_explained_by_run_and_by_check(scratch, entry, 
         build(scratch, "case,step,time\n1,A,2024-01-01\n", entry)
     with scratch.open() as project:
         assert len(project.check()["flow"]) == 1
+
+
+@pytest.mark.parametrize("source", ["read_csv('in/log.csv')", "'in/log.csv'"])
+def test_an_entry_that_would_read_a_file_is_refused_with_its_line(scratch, source):
+    with pytest.raises(SettingsError, match=r"line 3: pipelines.flow.events\[1\].sql: .* could read a file"):
+        build(scratch, "case,step,time\n1,A,2024-01-01\n", f'{{sql: "from {source}"}}')
 
 
 def test_a_log_is_rebuilt_exactly_while_its_inputs_or_settings_differ(scratch):

@@ -44,7 +44,8 @@ def test_every_route_against_a_role(site, role):
         path = re.sub(r"\{\w+\}", "1", route)
         assert stranger.request(method, path).status_code == 401, route
         assert stranger.request(method, path, headers=foreign).status_code == 401, route
-        status = own.request(method, path).status_code
+        # Names that do not exist, so that nothing runs in the room that other tests share.
+        status = own.request(method, path, json={"pipelines": ["1"]} if route == "runs" else None).status_code
         assert (status not in (401, 403) and status < 500) if role in roles else status == 403, (route, status)
 
 
