@@ -1,5 +1,6 @@
 """Jobs that misbehave. They tell how far they are by files in `signs`."""
 
+import errno
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -46,3 +47,7 @@ class StallingOnce:
 
     def _await(self, sign):
         wait_for((self.signs / sign).exists, seconds=20)
+
+
+def timing_out(db, out):
+    raise OSError(errno.ETIMEDOUT, "The shared folder timed out")

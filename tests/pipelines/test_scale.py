@@ -3,6 +3,7 @@
 import os
 import socket
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import SimpleNamespace
@@ -243,3 +244,24 @@ def test_an_unreachable_scheduler_a_bad_address_and_a_missing_extra_are_explaine
             alone.is_repeated("flow", top)
     with pytest.raises(SettingsError, match="not a scheduler's address"):
         alone.is_repeated("flow", "engine: {dask: local}")
+
+
+def test_a_port_that_accepts_and_stays_silent_is_given_up(tmp_path):
+    run = SimpleNamespace(scratch=tmp_path, memory=Memory(), raise_if_stopped=lambda: None)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        settings = EngineSettings(dask=f"127.0.0.1:{silent.getsockname()[1]}", wait="0.5s")
+        with pytest.raises(EngineError, match="not its dashboard's"), started(settings, run):
+            pass
+
+
+def test_a_job_that_times_out_fails_and_is_not_waited_for(tmp_path):
+    deadline = time.monotonic() + 20
+
+    def raise_if_stopped():
+        assert time.monotonic() < deadline
+
+    run = SimpleNamespace(scratch=tmp_path, memory=Memory(), raise_if_stopped=raise_if_stopped)
+    with clusters.cluster() as own:
+        own.add_worker(env=jobs.ENVIRONMENT)
+        with started(EngineSettings(dask=own.address), run) as engine, pytest.raises(TimeoutError, match="shared"):
+            list(engine.perform([jobs.timing_out]))

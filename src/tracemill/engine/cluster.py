@@ -1,10 +1,12 @@
 """Jobs on a Dask cluster whose workers see the project's folder."""
 
 import pickle
+import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
+from concurrent import futures
 from concurrent.futures import CancelledError
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 from distributed import Client, Future, KilledWorker
 
@@ -14,6 +16,8 @@ from tracemill.engine.settings import EngineSettings
 from tracemill.errors import EngineError
 
 _POLL_SECONDS = 0.25
+# So that Dask's own reason, where it has one, comes first.
+_GRACE_SECONDS = 2
 
 
 @contextmanager
@@ -21,18 +25,45 @@ def connected(
     settings: EngineSettings, workshop: Workshop, raise_if_stopped: Callable[[], None]
 ) -> Iterator["Cluster"]:
     """On leaving, or if this process dies, the scheduler drops the jobs that have not begun."""
-    try:
-        client = Client(settings.dask, timeout=settings.wait.total_seconds(), set_as_default=False)
-    except (OSError, RuntimeError, TypeError) as error:
-        raise EngineError(
-            f"The Dask scheduler at {settings.dask} cannot be reached: {error}. Start it, or correct `engine`."
-        ) from error
+    client = _client(settings, raise_if_stopped)
     try:
         cluster = Cluster(client, settings, workshop, raise_if_stopped)
         cluster.check_workers()
         yield cluster
     finally:
         client.close()
+
+
+def _client(settings: EngineSettings, raise_if_stopped: Callable[[], None]) -> Client:
+    """Dask's timeout does not cover its handshake, so a port that accepts and stays silent would hold it for ever."""
+    seconds = settings.wait.total_seconds()
+    made: futures.Future[Client] = futures.Future()
+
+    def connect() -> None:
+        try:
+            made.set_result(Client(settings.dask, timeout=seconds, set_as_default=False))
+        except Exception as error:
+            made.set_exception(error)
+
+    threading.Thread(target=connect, name="dask connection", daemon=True).start()
+    deadline = time.monotonic() + seconds + _GRACE_SECONDS
+    try:
+        while not futures.wait([made], _POLL_SECONDS).done:
+            raise_if_stopped()
+            if time.monotonic() > deadline:
+                raise EngineError(
+                    f"No Dask scheduler has answered at {settings.dask} for {seconds:g} s. "
+                    "Check that it runs, and that `engine` has its port and not its dashboard's."
+                )
+    except BaseException:
+        made.add_done_callback(lambda late: late.exception() or late.result().close())
+        raise
+    try:
+        return made.result()
+    except (OSError, RuntimeError, TypeError) as error:
+        raise EngineError(
+            f"The Dask scheduler at {settings.dask} cannot be reached: {error}. Start it, or correct `engine`."
+        ) from error
 
 
 class Cluster:
@@ -59,11 +90,11 @@ class Cluster:
     def perform(self, jobs: Sequence[Job]) -> Iterator[Written]:
         orders = [pickle.dumps((self._workshop, job)) for job in jobs]
         with self._reaching_scheduler():
-            futures = [
+            submitted = [
                 self._client.submit(worker.perform, *self._needs, order, pure=False, priority=-number)
                 for number, order in enumerate(orders)
             ]
-        for future in futures:
+        for future in submitted:
             written = self._result(future)
             future.release()  # Or it would be made again if its worker died.
             yield written
@@ -72,9 +103,12 @@ class Cluster:
         while True:
             self._raise_if_stopped()
             try:
-                with suppress(TimeoutError):
-                    written: Written = future.result(_POLL_SECONDS)
-                    return written
+                written: Written = future.result(_POLL_SECONDS)
+                return written
+            except TimeoutError:
+                # The job's own, as from a network file system, and not the end of this wait.
+                if future.status == "error" and isinstance(own := future.exception(), TimeoutError):
+                    raise own from None
             except CancelledError as error:
                 raise self._lost() from error
             except KilledWorker as error:
