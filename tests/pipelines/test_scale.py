@@ -242,8 +242,13 @@ def test_an_unreachable_scheduler_a_bad_address_and_a_missing_extra_are_explaine
         monkeypatch.delitem(sys.modules, "tracemill.engine.cluster")
         with pytest.raises(SettingsError, match=r"tracemill\[dask\]"):
             alone.is_repeated("flow", top)
-    with pytest.raises(SettingsError, match="not a scheduler's address"):
-        alone.is_repeated("flow", "engine: {dask: local}")
+    for written, remedy in (
+        ("{dask: local}", "not a scheduler's address"),
+        ("scheduler:8786", "like {dask: "),
+        ("{dask: scheduler:8786, wait: 0s}", "such as 30s"),
+    ):
+        with pytest.raises(SettingsError, match=remedy):
+            alone.is_repeated("flow", f"engine: {written}")
 
 
 def test_a_port_that_accepts_and_stays_silent_is_given_up(tmp_path):

@@ -214,6 +214,7 @@ def test_an_empty_catalog_never_gets_at_existing_tables(scratch, postgres, catal
     with pytest.raises(StoreError, match=r"is empty, but .* holds tables"):
         orders(scratch, catalog_setting).open().clean()
     assert scratch.data_files("raw.orders") == files
+    assert not (scratch.folder / ".tracemill/catalog.db").exists()
 
 
 def test_a_catalog_that_is_older_than_the_tables_deletes_nothing(scratch, tmp_path):

@@ -3,7 +3,7 @@
 import re
 from datetime import timedelta
 
-from pydantic import field_validator
+from pydantic import field_validator, model_validator
 
 from tracemill.settings import Duration, Settings
 
@@ -12,6 +12,20 @@ class EngineSettings(Settings):
     dask: str
     wait: Duration = timedelta(seconds=30)
     """For the scheduler to answer, and for it to have a worker."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _has_keys(cls, written: object) -> object:
+        if isinstance(written, str):
+            raise ValueError("write it like {dask: tcp://scheduler:8786}")
+        return written
+
+    @field_validator("wait")
+    @classmethod
+    def _some_time(cls, wait: timedelta) -> timedelta:
+        if not wait:
+            raise ValueError("no scheduler answers at once. Write a time such as 30s")
+        return wait
 
     @field_validator("dask")
     @classmethod

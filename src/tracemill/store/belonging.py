@@ -11,6 +11,7 @@ from tracemill.store import facts, history
 from tracemill.store.catalog import Catalog, Database
 from tracemill.store.delta import sync
 from tracemill.store.folders import Folders
+from tracemill.store.sqlite import SqliteDatabase
 
 _ID = "data folder's id"
 _PATH = "data folder's path"
@@ -26,6 +27,13 @@ def open_catalog(database: Database, folders: Folders) -> Catalog:
         catalog.close()
         raise
     return catalog
+
+
+def own_database(folders: Folders) -> SqliteDatabase:
+    """Connecting makes the file, which a refusal must not leave behind."""
+    if not folders.catalog_file.exists():
+        _refuse_tables(str(folders.catalog_file), folders)
+    return SqliteDatabase(folders.catalog_file)
 
 
 def bind(connection: sa.Connection, folders: Folders, *, shared: bool) -> None:
@@ -63,12 +71,16 @@ def _begin(catalog: Catalog, folders: Folders, connection: sa.Connection) -> Non
             f"The catalog {catalog.place} is empty, and this project has one in {folders.catalog_file}. "
             "Use `tracemill move-catalog`, or take `catalog` out of the settings."
         )
+    _refuse_tables(catalog.place, folders)
+    bind(connection, folders, shared=catalog.remote)
+
+
+def _refuse_tables(place: str, folders: Folders) -> None:
     if any(folders.tables.glob("*/*")):
         raise StoreError(
-            f"The catalog {catalog.place} is empty, but {folders.root} holds tables. Set `catalog` to the one that "
+            f"The catalog {place} is empty, but {folders.root} holds tables. Set `catalog` to the one that "
             "they were made with, or restore a backup. To start from nothing, delete that folder."
         )
-    bind(connection, folders, shared=catalog.remote)
 
 
 def _refuse_stranger(catalog: Catalog, folders: Folders) -> None:

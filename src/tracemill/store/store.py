@@ -23,7 +23,6 @@ from tracemill.store.publications import Publication
 from tracemill.store.queries import named_tables
 from tracemill.store.run import Run, RunOptions
 from tracemill.store.snapshot import Snapshot, explaining_query_errors, meta_tables
-from tracemill.store.sqlite import SqliteDatabase
 from tracemill.store.staging import StagedTable
 from tracemill.store.sweep import sweep_tables
 
@@ -53,7 +52,7 @@ class Store:
         self.folders = Folders(root)
         try:
             self.folders.staging.mkdir(parents=True, exist_ok=True)
-            self.catalog = belonging.open_catalog(database or SqliteDatabase(self.folders.catalog_file), self.folders)
+            self.catalog = belonging.open_catalog(database or belonging.own_database(self.folders), self.folders)
         except OSError as error:
             raise StoreError(f"The data folder {root} could not be used: {error.strerror}.") from error
         self._retention = retention
