@@ -6,7 +6,7 @@ import pytest
 from ruamel.yaml import YAML
 
 from tracemill import Project
-from tracemill.errors import SettingsError
+from tracemill.errors import EncodingError, SettingsError
 from tracemill.project.starter import write_starter
 from tracemill.project.starter.origins import _without_password
 
@@ -34,6 +34,16 @@ def test_an_empty_project_and_its_examples_are_valid(tmp_path):
     file.write_text(file.read_text().replace(": {}\n", ":\n").replace("\n#  ", "\n  "))
     Project.open(tmp_path)
     assert list(settings(tmp_path)["pipelines"]) == ["raw", "process"]
+
+
+@pytest.mark.parametrize(("name", "encoding"), [("log.csv", "cp1252"), ("log.txt", "utf-16")])
+def test_a_file_in_another_encoding_needs_only_that_named(scratch, name, encoding):
+    file = scratch.folder / name
+    file.write_bytes("case\tactivity\ttime\n1\tPrüfen\t2024-01-14 10:00\n".encode(encoding))
+    with pytest.raises(EncodingError, match="not utf-8 text"):
+        write_starter(scratch.folder, str(file))
+    scratch.cli("init", "--from", name, "--encoding", encoding)
+    assert mined(scratch.folder) == [("1", "Prüfen", "01-14 10:00")]
 
 
 def test_nothing_is_overwritten(tmp_path):

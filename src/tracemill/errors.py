@@ -34,6 +34,10 @@ class DataError(TracemillError):
     """The input holds something that cannot be loaded faithfully."""
 
 
+class EncodingError(DataError):
+    """A file is not text in the encoding that it was read in."""
+
+
 class SourceError(TracemillError):
     """A source refused a logon, a table or a query."""
 

@@ -89,6 +89,18 @@ def test_pages_of_a_table_sorted_by_few_values_share_no_row(demo):
     assert len({row.text_content() for page in pages for row in html.fromstring(page.text).xpath("//tbody/tr")}) == 300
 
 
+def test_a_dropped_file_is_read_again_in_another_encoding(visit, scratch):
+    scratch.configure("version: 1")
+    log = "case;activity;time\n1;Prüfen;2024-01-04 10:00\n".encode("cp1252")
+    with Server(scratch) as server, visit(server) as page:
+        page.locator("[type=file]").set_input_files({"name": "log.csv", "mimeType": "text/csv", "buffer": log})
+        expect(page.get_by_text("line 2: this is not utf-8 text")).to_be_visible()
+        page.get_by_label("Encoding").select_option("cp1252")
+        page.get_by_role("button", name="Read it again").click()
+        page.get_by_role("button", name="Draw the map").click()
+        expect(page.locator(".map .activity")).to_contain_text("Prüfen")
+
+
 def test_an_empty_project_takes_a_dropped_file_to_its_map(visit, scratch):
     scratch.configure("# Ours.\nversion: 1\n")
     log = "Vorgang;Kürzel;Wann\nA;Anlegen;04/01/2024\nA;Zahlen;05/01/2024\nB;Anlegen;04/02/2024\n"

@@ -47,14 +47,21 @@ def init(
         str | None,
         typer.Option(metavar="NAME", help="A ready model: sap-p2p or sap-o2c. It reads SAP, or the copy in --from."),
     ] = None,
+    encoding: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Of the files in --from, such as cp1252. Default: utf-8.")
+    ] = None,
 ) -> None:
     """Write a commented tracemill.yaml.
 
     Example: tracemill init --from log.csv && tracemill run
     """
+    from tracemill.errors import EncodingError, SettingsError
     from tracemill.project.starter import write_starter
 
-    notes = write_starter(folder, origin, template)
+    try:
+        notes = write_starter(folder, origin, template, encoding)
+    except EncodingError as error:
+        raise SettingsError(f"{error} To do that, repeat this command with, say, --encoding cp1252.") from error
     print(f"Wrote {folder / 'tracemill.yaml'}.", *notes, sep="\n")
 
 

@@ -72,13 +72,13 @@ class Orders(Observer):
 
         return list(map(redact, table_problems(Extract.model_validate(pipeline), table, self._project.around)))
 
-    def propose(self, file: str) -> dict[str, Any]:
+    def propose(self, file: str, encoding: str | None) -> dict[str, Any]:
         """What `init --from` would write for a file, with its first rows."""
         from tracemill.project.starter.columns import profile
         from tracemill.project.starter.origins import open_origin
         from tracemill.project.starter.proposal import propose
 
-        origin = open_origin(file, self._project.folder)
+        origin = open_origin(file, self._project.folder, encoding)
         if not origin.has_files:
             raise SettingsError("This is a database. Add it to tracemill.yaml as a source.")
         (table,) = origin.tables

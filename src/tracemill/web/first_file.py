@@ -19,12 +19,22 @@ from tracemill.web.rendering import page
 
 MAX_BYTES = 1_000_000_000
 FOLDER = "uploads"
-_NAME = re.compile(r"\w[\w .,()+&=#'-]{0,150}\.(csv|tsv|jsonl|ndjson|parquet|xlsx|xes)(\.gz)?", re.IGNORECASE)
+_NAME = re.compile(r"\w[\w .,()+&=#'-]{0,150}\.(csv|tsv|txt|jsonl|ndjson|parquet|xlsx|xes)(\.gz)?", re.IGNORECASE)
 _ROLES = ("case", "activity", "time")
+_ENCODINGS = {
+    "utf-8": "UTF-8",
+    "cp1252": "Windows, Western European",
+    "cp1250": "Windows, Central European",
+    "cp1251": "Windows, Cyrillic",
+    "cp932": "Windows, Japanese",
+    "gb18030": "Chinese, simplified",
+    "utf-16": "UTF-16, Excel's Unicode text",
+}
 
 router = APIRouter(prefix="/start")
 
 FileName = Annotated[str, Query(alias="file")]
+Encoding = Annotated[str, Query(max_length=30)]
 
 
 class Choices(Body):
@@ -54,16 +64,17 @@ async def upload(request: Request, visit: Admin, name: FileName) -> None:
 
 
 @router.get("")
-async def review(request: Request, visit: Admin, name: FileName) -> Response:
-    proposal = await by_worker(visit, "propose", file=_file(visit, name))
+async def review(request: Request, visit: Admin, name: FileName, encoding: Encoding = "utf-8") -> Response:
+    proposal = await by_worker(visit, "propose", file=_file(visit, name), encoding=encoding)
     entries = parse_document(proposal["settings"], name)["pipelines"].get("process", {}).get("events", [{}])
     zones = sorted(await run_in_threadpool(available_timezones))
-    return page(request, visit, "first-file.html", file=name, entries=entries, roles=_ROLES, zones=zones, **proposal)
+    choices = {"roles": _ROLES, "zones": zones, "encodings": _ENCODINGS, "encoding": encoding}
+    return page(request, visit, "first-file.html", file=name, entries=entries, **choices, **proposal)
 
 
 @router.post("", status_code=204)
-async def adopt(visit: Admin, name: FileName, choices: Choices) -> None:
-    proposal = await by_worker(visit, "propose", file=_file(visit, name))
+async def adopt(visit: Admin, name: FileName, choices: Choices, encoding: Encoding = "utf-8") -> None:
+    proposal = await by_worker(visit, "propose", file=_file(visit, name), encoding=encoding)
     proposed = _with_choices(parse_document(proposal["settings"], name), choices)
 
     def change(document: Any) -> None:

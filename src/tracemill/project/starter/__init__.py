@@ -11,18 +11,20 @@ from tracemill.project.starter.sap import model_settings
 __all__ = ["write_starter"]
 
 
-def write_starter(folder: Path, origin: str | None = None, template: str | None = None) -> list[str]:
+def write_starter(
+    folder: Path, origin: str | None = None, template: str | None = None, encoding: str | None = None
+) -> list[str]:
     """Starts a project on `origin`: a data file, a folder, an SQLite file or a database URL. Returns notes."""
     settings, ignored = folder / "tracemill.yaml", folder / ".gitignore"
     if settings.exists():
         raise SettingsError(f"{settings} exists already. Edit it, or choose another folder.")
     if template is not None:
-        text, notes = model_settings(template, origin, folder)
+        text, notes = model_settings(template, origin, folder, encoding=encoding)
     elif origin is None:
         text = files(__name__).joinpath("empty.yaml").read_text("utf-8")
         notes = ["Add a source and a pipeline to tracemill.yaml. Its comments hold examples."]
     else:
-        text, notes = propose(open_origin(origin, folder))
+        text, notes = propose(open_origin(origin, folder, encoding))
     try:
         folder.mkdir(parents=True, exist_ok=True)
         settings.write_text(text, "utf-8")

@@ -10,9 +10,9 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from tracemill.errors import DataError, SettingsError, SourceError, SourceUnavailableError
+from tracemill.errors import DataError, EncodingError, SettingsError, SourceError, SourceUnavailableError
 from tracemill.secrets import REFERENCE, redact
-from tracemill.sources.protocol import FILE_COLUMN, ROW_COLUMN, Selection
+from tracemill.sources.protocol import FILE_COLUMN, ROW_COLUMN, FileFormat, Selection
 from tracemill.sources.settings import FilesSettings, SqlSettings
 
 MAX_TABLES = 50
@@ -37,21 +37,22 @@ class Origin:
     """As the settings file will give it."""
     tables: list[Table] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    encoding: str | None = None
 
     @property
     def has_files(self) -> bool:
         return self.source["type"] == "files"
 
 
-def open_origin(origin: str, project: Path, wanted: Callable[[str], bool] = bool) -> Origin:
-    """Samples the tables or files whose names are `wanted`."""
+def open_origin(origin: str, project: Path, encoding: str | None, wanted: Callable[[str], bool] = bool) -> Origin:
+    """Samples the tables or files whose names are `wanted`. Raises EncodingError if they need an `encoding`."""
     if "://" in origin and not origin.startswith("sqlite:///"):
         return _database(origin, _without_password(origin), wanted)
     path = Path(origin.removeprefix("sqlite:///")).expanduser().absolute()
     try:
         if path.is_dir():
             names = sorted(file.name for file in path.iterdir() if _DATA_FILE.fullmatch(file.name))
-            return _files(path, names, project, wanted)
+            return _files(path, names, project, encoding, wanted)
         with path.open("rb") as stream:
             is_sqlite = stream.read(16) == b"SQLite format 3\0"
     except OSError as error:
@@ -60,7 +61,7 @@ def open_origin(origin: str, project: Path, wanted: Callable[[str], bool] = bool
         ) from error
     if is_sqlite:
         return _database(f"sqlite:///{path}", f"sqlite:///{_seen_from(project, path)}", wanted)
-    return _files(path.parent, [path.name], project, wanted)
+    return _files(path.parent, [path.name], project, encoding, wanted)
 
 
 def _seen_from(project: Path, path: Path) -> str:
@@ -89,7 +90,8 @@ def _database(url: str, written_url: str, wanted: Callable[[str], bool]) -> Orig
         try:
             with closing(settings.open(Path.cwd())) as source:
                 key = source.describe(name).primary_key
-            origin.tables.append(Table(name, name, _sample(settings, name, TABLE_SAMPLE_ROWS), key))
+            sample = _sample(settings, Selection(table=name, chunk_rows=TABLE_SAMPLE_ROWS))
+            origin.tables.append(Table(name, name, sample, key))
         except SourceUnavailableError:
             raise
         except (SourceError, DataError) as error:
@@ -99,16 +101,22 @@ def _database(url: str, written_url: str, wanted: Callable[[str], bool]) -> Orig
     return origin
 
 
-def _files(folder: Path, names: list[str], project: Path, wanted: Callable[[str], bool]) -> Origin:
+def _files(
+    folder: Path, names: list[str], project: Path, encoding: str | None, wanted: Callable[[str], bool]
+) -> Origin:
     if not names:
         raise SettingsError(f"{folder} holds no CSV, TSV, JSON Lines, Parquet, xlsx or XES file. Give another folder.")
     settings = FilesSettings(type="files", path=str(folder))
-    origin = Origin({"type": "files", "path": _seen_from(project, folder)})
+    origin = Origin({"type": "files", "path": _seen_from(project, folder)}, encoding=encoding)
+    file_format = FileFormat(encoding=encoding) if encoding else FileFormat()
 
     def table(pattern: str, name: str) -> Table:
         try:
-            sample = _sample(settings, name, FILE_SAMPLE_ROWS).drop_columns([FILE_COLUMN, ROW_COLUMN])
+            first_rows = Selection(table=name, chunk_rows=FILE_SAMPLE_ROWS, file_format=file_format)
+            sample = _sample(settings, first_rows).drop_columns([FILE_COLUMN, ROW_COLUMN])
         except DataError as error:
+            if isinstance(error, EncodingError) and not encoding:
+                raise
             # The remedy is often a setting of the table, so the table is still proposed.
             origin.notes.append(str(error))
             sample = pa.table({})
@@ -154,9 +162,10 @@ class _FirstRows:
     def warn(self, message: str) -> None: ...
 
 
-def _sample(settings: SqlSettings | FilesSettings, table: str, rows: int) -> pa.Table:
-    sink = _FirstRows(rows)
+def _sample(settings: SqlSettings | FilesSettings, selection: Selection) -> pa.Table:
+    """About one chunk."""
+    sink = _FirstRows(selection.chunk_rows)
     # Opened afresh, because a read that is broken off can spoil a connection.
     with closing(settings.open(Path.cwd())) as source, suppress(_EnoughError):
-        source.read(Selection(table=table, chunk_rows=rows), sink)
+        source.read(selection, sink)
     return pa.concat_tables(sink.chunks)

@@ -59,6 +59,8 @@ def propose(origin: Origin) -> tuple[str, list[str]]:
         lines.append("      # With a cursor, later runs read only what changed. Without one, they replace the table.")
     for table in tables:
         settings = _file_settings(table) if origin.has_files else _table_settings(table, notes)
+        if origin.encoding not in (None, "utf-8"):
+            settings["encoding"] = origin.encoding
         if table.date_order:
             settings["date_order"] = table.date_order
         lines.append(f"      {one_line(table.name)}: {one_line(settings)}")

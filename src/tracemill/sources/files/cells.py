@@ -13,7 +13,7 @@ from typing import IO, NoReturn, cast
 
 import pyarrow as pa
 
-from tracemill.errors import DataError, SettingsError
+from tracemill.errors import DataError, EncodingError, SettingsError
 from tracemill.sources.protocol import FILE_COLUMN, PROBLEM_COLUMN, ROW_COLUMN, Column, FileFormat
 
 MAX_COLUMNS = 2_000
@@ -78,6 +78,10 @@ class InputFile:
         """`quotes` are the parts of `problem` that may come from a row. So may a library's reason."""
         place = f"{self.name}, {where}" if where else self.name
         raise DataError(f"{place}: {problem}").quoting(*quotes, column=column) from None
+
+    def refuse_encoding(self, line: int, likely: str) -> NoReturn:
+        problem = f"this is not {self.format.encoding} text. Set `encoding`, for example to {likely}."
+        raise EncodingError(f"{self.name}, line {line}: {problem}") from None
 
     def check_width(self, columns: int) -> None:
         if columns > MAX_COLUMNS:

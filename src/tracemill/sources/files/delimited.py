@@ -76,7 +76,7 @@ def _first_lines(file: InputFile) -> list[str]:
             if (size := size + len(line)) > MAX_LINE_CHARACTERS:
                 break
     if lines and "\0" in lines[0]:
-        file.refuse("line 1", f"this is not {file.format.encoding} text. Set `encoding`, for example to utf-16-le.")
+        file.refuse_encoding(1, "utf-16-le")
     return lines
 
 

@@ -161,10 +161,7 @@ class Folder:
                 try:
                     yield file, _READERS[_extension(name)](file)
                 except UnicodeError:
-                    file.refuse(
-                        f"line {_undecodable_line(file)}",
-                        f"this is not {file_format.encoding} text. Set `encoding`, for example to cp1252 or utf-16.",
-                    )
+                    file.refuse_encoding(_undecodable_line(file), "cp1252 or utf-16")
                 if _source_file(name, path) != before:
                     raise SourceUnavailableError(f"{name} changed while it was read. Run again once it is complete.")
             except (EOFError, zlib.error, gzip.BadGzipFile) as error:

@@ -33,6 +33,7 @@ class Extraction:
         }
         if self._kind == "files":
             settings["types"] = {found.names[c]: _FILE_TYPES[c] for c in used if c in _FILE_TYPES}
+            settings["encoding"] = self._stock.encoding
             settings["decimal"] = self._stock.decimal_mark if set(used) & set(AMOUNTS) else None
         else:
             settings |= {"where": self._condition(name), **self._delta(name)}

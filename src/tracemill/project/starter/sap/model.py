@@ -14,13 +14,17 @@ from tracemill.project.starter.sap.tables import MODELS
 from tracemill.project.yamltext import one_line
 
 
-def model_settings(name: str, origin: str | None, project: Path, *, extension: str = "") -> tuple[str, list[str]]:
+def model_settings(
+    name: str, origin: str | None, project: Path, *, encoding: str | None = None, extension: str = ""
+) -> tuple[str, list[str]]:
     """The text of tracemill.yaml, and notes. `extension` is a template that extends the model's."""
     if name not in MODELS:
         raise SettingsError(f"There is no template {name!r}. {suggestion(name, MODELS)}")
     model = MODELS[name]
-    if origin:
-        stock = (stock_of_system if is_sap(origin) else stock_of_copy)(model, origin, project)
+    if origin and is_sap(origin):
+        stock = stock_of_system(model, origin, project)
+    elif origin:
+        stock = stock_of_copy(model, origin, project, encoding)
     else:
         stock = stock_of_any_system(model)
     templates = jinja2.Environment(

@@ -33,6 +33,7 @@ class Stock:
     client: str | None = None
     """For the tables that do not give it."""
     lost_zeros: bool = False
+    encoding: str | None = None
     decimal_mark: str | None = None
     date_order: DateOrder | None = None
 
@@ -58,9 +59,9 @@ class Stock:
         return (table.values[column] for table in self.tables.values() for column in columns if column in table.values)
 
 
-def stock_of_copy(model: Mapping[str, SapTable], place: str, project: Path) -> Stock:
-    origin = open_origin(place, project, lambda name: any(_is_named(name, table) for table in model))
-    stock = Stock(origin.source, {}, origin.notes)
+def stock_of_copy(model: Mapping[str, SapTable], place: str, project: Path, encoding: str | None) -> Stock:
+    origin = open_origin(place, project, encoding, lambda name: any(_is_named(name, table) for table in model))
+    stock = Stock(origin.source, {}, origin.notes, encoding=origin.encoding)
     for name, table in model.items():
         if (chosen := _choose(name, origin)) and (found := _examine(name, table, chosen, stock.notes)):
             stock.tables[name] = found
