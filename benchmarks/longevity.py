@@ -36,12 +36,12 @@ Figures = dict[str, float]
 
 
 def run(scale: float) -> None:
-    deltas, started = max(int(1000 * scale), 4 * DELTAS_PER_REBUILD), time.monotonic()
-    _extraction(deltas, seconds=290)
-    _task_mining(deltas, seconds=345 - (time.monotonic() - started))
+    deltas = max(int(1000 * scale) // DELTAS_PER_REBUILD, 4) * DELTAS_PER_REBUILD
+    _extraction(deltas)
+    _task_mining(deltas)
 
 
-def _extraction(deltas: int, seconds: float) -> None:
+def _extraction(deltas: int) -> None:
     folder = project("longevity-extraction", EXTRACTION.format(kept=max(deltas // 20, 10)))
     with closing(sqlite3.connect(folder / "erp.db", isolation_level=None)) as erp, Project.open(folder) as opened:
         erp.executescript(f"""
@@ -58,12 +58,12 @@ def _extraction(deltas: int, seconds: float) -> None:
             opened.runner(None).run(["raw"], RunOptions(), rebuild=number % DELTAS_PER_REBUILD == 0)
 
         query = "select activity, count(*) from flow.events group by all"
-        done = _follow(opened, delta, query, deltas, seconds)
+        _follow(opened, delta, query, deltas)
         counted = opened.sql("select count(*) as events, count_if(activity = 'Redo')::int as redone from flow.events")
-        agree("events", counted.to_pylist(), [{"events": ORDERS + done, "redone": 5 * done}])
+        agree("events", counted.to_pylist(), [{"events": ORDERS + deltas, "redone": 5 * deltas}])
 
 
-def _task_mining(deltas: int, seconds: float) -> None:
+def _task_mining(deltas: int) -> None:
     folder = project("longevity-taskmining", TASK_MINING.format(kept=10))
     start = datetime.now(UTC) - timedelta(days=30)
 
@@ -84,22 +84,17 @@ def _task_mining(deltas: int, seconds: float) -> None:
             opened.run()
 
         query = "select Application, sum(ActiveSeconds) from desk.TM_Labeled_Data group by all"
-        done = _follow(opened, delta, query, deltas, seconds)
-        agree("tasks", opened.table("desk.Task_Instances").num_rows, SESSIONS * EVENTS // 10 + done)
+        _follow(opened, delta, query, deltas)
+        agree("tasks", opened.table("desk.Task_Instances").num_rows, SESSIONS * EVENTS // 10 + deltas)
 
 
-def _follow(opened: Project, delta: Callable[[int], None], query: str, deltas: int, seconds: float) -> int:
-    """Returns the number of deltas, which is lower than asked if the time ran out."""
+def _follow(opened: Project, delta: Callable[[int], None], query: str, deltas: int) -> None:
     samples: list[Figures] = []
-    deadline = time.monotonic() + seconds
-    done = 0
-    while len(samples) < 4 or (done < deltas and time.monotonic() < deadline):
+    for done in range(0, deltas, DELTAS_PER_REBUILD):
         runs = [_milliseconds(delta, done + n + 1) for n in range(DELTAS_PER_REBUILD)]
-        done += len(runs)
         times = {"delta, ms": statistics.mean(runs), "query, ms": _milliseconds(opened.sql, query)}
         samples.append(times | _stored(opened.folder / ".tracemill"))
-    cut = "" if done >= deltas else f", as many of {deltas:,} as fit in {seconds:.0f} s"
-    print(f"  {', '.join(opened.settings.pipelines)}: {done:,} deltas{cut}")
+    print(f"  {', '.join(opened.settings.pipelines)}: {deltas:,} deltas")
     # Means, because compaction and Delta's checkpoints come in cycles. The first quarter fills what is kept.
     quarter = len(samples) // 4
     for figure in samples[0]:
@@ -109,7 +104,6 @@ def _follow(opened: Project, delta: Callable[[int], None], query: str, deltas: i
         )
         if early or late:
             target(f"{figure}, from {early:,.1f} to {late:,.1f}", late / early, at_most=1.25)
-    return done
 
 
 def _milliseconds(work: Callable[..., object], argument: object) -> float:

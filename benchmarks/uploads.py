@@ -31,6 +31,7 @@ OFFERED_RATE = 260
 ROUTE = "/api/v1/acme/pipelines/desk"
 SETTINGS = """
 name: acme
+memory_limit: 2GB
 pipelines:
   desk:
     type: taskmining
@@ -76,7 +77,8 @@ def _sustained(bodies: list[bytes]) -> None:
         ours = _load("tracemill serve", process, port, bodies, token, client)
         for one in _family(process):
             one.kill()  # What it has acknowledged must survive that.
-    race({"tracemill run": Contender(tracemill(folder, "run"))}, repeats=1)
+    (stores,) = race({"tracemill run": Contender(tracemill(folder, "run"))}, repeats=1)
+    target("the run's peak against the limit of 2GB", stores.megabytes * 2**20 / 2e9, at_most=1)
     stored = answer(folder, "select count(*), count(distinct UserId) from desk.TM_Labeled_Data")
     agree("events and users", stored, [len(bodies) * EVENTS_AN_UPLOAD, min(len(bodies), USERS)])
     print(f"  processor time for an upload against the bare route's: {ours.cpu_seconds / bare.cpu_seconds:.1f}")
