@@ -62,11 +62,12 @@ def test_of_two_servers_and_a_third_process_one_runs_the_pipeline(site):
 def test_a_schedule_that_is_due_on_both_runs_once(site):
     site.configure('timed: {type: extract, source: erp, tables: {orders: {}}, schedule: {at: "2020-01-01 02:00"}}')
     wait_for(lambda: ("schedule", "succeeded") in outcomes(site, "timed"))
-    # As the slower server's worker does, if it gets going only now.
+    # The slower server's worker may hold the lease for a moment, to see that the run is made.
+    wait_for(lambda: not any(psutil.Process(server.process.pid).children() for server in (site.one, site.two)))
+    # As that worker does, if it gets going only now.
     late = RunOptions(trigger="schedule", due_at=datetime(2020, 1, 1, 2, tzinfo=UTC))
     with site.project.open() as project, pytest.raises(AlreadyRunningError, match="has made this scheduled run"):
         project.runner(None).run(["timed"], late)
-    wait_for(lambda: not any(psutil.Process(server.process.pid).children() for server in (site.one, site.two)))
     assert outcomes(site, "timed") == [("schedule", "succeeded")]
 
 
