@@ -66,8 +66,15 @@ def test_a_run_outlives_a_server_that_is_killed_and_comes_back(site, stage):
 
 @pytest.mark.parametrize("stage", STAGES)
 def test_a_killed_agent_leaves_the_tables_unchanged_unless_it_had_answered(site, stage):
+    def restart():
+        # Until the server has heard that a job was begun, the agent's next process would simply do it.
+        with site.project.open() as project:
+            wait_for(lambda: not project.store.exchange.jobs_of("plant-1", "the next process"))
+        site.agent.kill()
+        site.agent.start()
+
     before, changed = site.orders(), site.change_orders()
-    done = at_stage(site, stage, lambda: (site.agent.kill(), site.agent.start()))
+    done = at_stage(site, stage, restart)
     if stage == "answered":
         site.project.run()
     else:

@@ -58,7 +58,6 @@ def start(folder, fault, at, action="run"):
 
 
 def _child(folder, fault, at, action, pipe):
-    signal.signal(signal.SIGINT, signal.default_int_handler)
     steps = itertools.count()
 
     def step(name):

@@ -102,13 +102,9 @@ def test_a_stuck_run_can_be_stopped(scratch, settings, how):
 
 def test_ctrl_c_in_a_query_is_a_keyboard_interrupt(scratch):
     scratch.configure("version: 1")
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        with scratch.open() as project, pytest.raises(KeyboardInterrupt), project.store.snapshot().reading() as db:
-            threading.Timer(0.2, os.kill, [os.getpid(), signal.SIGINT]).start()
-            db.sql(ENDLESS).fetchall()
-    finally:
-        signal.signal(signal.SIGINT, previous)
+    with scratch.open() as project, pytest.raises(KeyboardInterrupt), project.store.snapshot().reading() as db:
+        threading.Timer(0.2, os.kill, [os.getpid(), signal.SIGINT]).start()
+        db.sql(ENDLESS).fetchall()
 
 
 def test_a_killed_run_is_not_shown_as_running(scratch):
