@@ -67,3 +67,22 @@ def test_any_split_equals_one_full_run_and_the_model(tmp_path_factory, deltas, b
     expected = model.expected(arrived)
     for name, query in model.QUERIES.items():
         assert in_order(split.rows(query)) == in_order(expected[name]), name
+
+
+def test_a_crowded_day_is_merged_in_slices_and_each_event_once(scratch):
+    scratch.configure(model.SETTINGS.format(batch_rows=1000))
+    crowd = [
+        {"SystemUser": f"user-{user}", "TimestampUTC": EVENINGS[0] + timedelta(seconds=at), "EventType": "Left click"}
+        for user in range(200)
+        for at in (0, 0, 300)
+    ]
+    with (
+        patch.object(sessions, "ROWS_IN_MEMORY", 200),
+        patch.object(sessions, "merge", wraps=sessions.merge) as merge,
+        scratch.open() as project,
+    ):
+        project.append_events("desk", crowd)
+        project.run()
+    assert max(len(call.args[2]) for call in merge.call_args_list) < 300
+    assert sum(len(call.args[1]) + len(call.args[2]) for call in merge.call_args_list) == 600
+    assert scratch.rows("select EventCount, count(*) from desk.Sessions group by all") == [(3, 200)]

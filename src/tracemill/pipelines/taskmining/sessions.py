@@ -170,16 +170,19 @@ class SessionStore:
         if arrivals.rows <= most:
             yield from [db.sql(f"from {arrivals.all_rows}").to_arrow_table()] if arrivals.rows else []
             return
-        minute = "epoch_us(TimestampUTC) // 60000000"
+        day = "epoch_us(TimestampUTC) // 86400000000"
         folder = self._run.scratch / f"{arrivals.name} by time"
         db.execute(f"""
-            create or replace temp table _slices as
-            select {minute} as __minute, (sum(count(*)) over (order by __minute) // {most})::bigint as __slice
-            from {arrivals.all_rows} group by __minute""")
+            create or replace temp table _days as
+            select {day} as __day, count(*)::ubigint as __events,
+                (sum(count(*)) over (order by __day) - __events)::ubigint as __before
+            from {arrivals.all_rows} group by __day""")
+        # A day is split by user. Split by time, every slice would make all sessions under way anew.
+        place = "__before + hash(UserId) % __events"
         # A part at a time, because DuckDB holds rows back for every slice that it has begun.
         for files in parquet.grouped(arrivals.files, most):
-            sliced = f"""select events.*, __slice
-                from {parquet.scan(files, arrivals.schema)} events join _slices on __minute = {minute}"""
+            sliced = f"""select events.*, (({place}) // {most})::bigint as __slice
+                from {parquet.scan(files, arrivals.schema)} events join _days on __day = {day}"""
             db.execute(f"copy ({sliced}) to {duck.text(folder)} (format parquet, partition_by (__slice), append)")
         for part in sorted(folder.iterdir(), key=lambda part: int(part.name.partition("=")[2])):
             files = [parquet.DataFile(file, 0) for file in part.iterdir()]
