@@ -409,7 +409,9 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         sap, url = self.server.sap, urlsplit(self.path)
-        request = self.rfile.read(int(self.headers["Content-Length"]))
+        request = self.rfile.read(length := int(self.headers["Content-Length"]))
+        if len(request) < length:
+            raise ConnectionAbortedError("The client gave the call up while it sent it.")
         logon = "Basic " + base64.b64encode(f"{sap.user}:{sap.password}".encode()).decode()
         if sap.status or url.path != "/sap/bc/soap/rfc":
             self._send(sap.status or 404, b"<html><body>Service cannot be reached<br></body></html>")

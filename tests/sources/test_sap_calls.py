@@ -1,6 +1,7 @@
 """Logons, dropped connections, cancelling and the dictionary, over SOAP and at the seam of native RFC."""
 
 import errno
+import socket
 import ssl
 import subprocess
 import sys
@@ -102,16 +103,18 @@ def test_a_slow_call_is_not_repeated(sap):
     with source_on(sap, timeout="0.1s") as source, pytest.raises(SourceUnavailableError, match="Raise `timeout`"):
         source.describe("EKPO")
     released.set()
-    wait_for(lambda: not sap.open_connections)
+    wait_for(lambda: sap.calls and not sap.open_connections)
     assert len(sap.calls) == 1
 
 
 def cancel_a_blocked_read(sap, source):
-    released, waited_out = threading.Event(), []
+    released, first, waited_out = threading.Event(), threading.Lock(), []
 
     def block(call):
         if len(sap.reads_of("EKPO")) >= 3:
-            source.interrupt()
+            # Once: a second interrupt might come after this read has ended, and would end the next.
+            if first.acquire(blocking=False):
+                source.interrupt()
             waited_out.append(not released.wait(20))
 
     sap.on_call = block
@@ -127,6 +130,19 @@ def test_a_cancel_ends_the_calls_and_leaves_no_connection(sap, source):
     cancel_a_blocked_read(sap, source)
     sap.on_call = lambda call: None
     assert len(read(source, "EKPO").table) == 30
+
+
+def test_one_interrupt_ends_a_call_that_is_still_connecting(sap, source, monkeypatch):
+    connect = socket.create_connection
+
+    def interrupted(*arguments, **options):
+        source.interrupt()
+        return connect(*arguments, **options)
+
+    monkeypatch.setattr(socket, "create_connection", interrupted)
+    with pytest.raises(RunCancelledError):
+        source.describe("EKPO")
+    assert sap.calls == []
 
 
 def test_https_trusts_only_the_named_authority(tmp_path):

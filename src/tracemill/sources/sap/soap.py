@@ -33,6 +33,7 @@ class SoapConnection:
         prefix = logon.url.path.rstrip("/").removesuffix(_SERVICE)
         self._url = f"{logon.url.scheme}://{logon.url.netloc}{prefix}{_SERVICE}"
         self._socket: socket.socket | None = None
+        self._aborted = False
         self._http = httpx.Client(
             auth=(logon.user, logon.password),
             params={"sap-client": logon.client, "sap-language": "EN"},
@@ -64,6 +65,7 @@ class SoapConnection:
         raise SourceError(f"{self._url} did not answer {function} with SOAP. Check `url`.")
 
     def abort(self) -> None:
+        self._aborted = True
         # Closing would not wake a thread that waits on the socket.
         if self._socket:
             with suppress(OSError):
@@ -97,3 +99,5 @@ class SoapConnection:
     def _note_socket(self, event: str, details: dict[str, Any]) -> None:
         if event.endswith(("connect_tcp.complete", "start_tls.complete")):
             self._socket = details["return_value"].get_extra_info("socket")
+            if self._aborted:
+                self.abort()
