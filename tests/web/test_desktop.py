@@ -3,22 +3,27 @@
 import itertools
 import json
 import random
+from contextlib import closing
 from datetime import UTC, date, datetime, timedelta
 
 import pyarrow as pa
 import pytest
+from fastapi import Request
 from lxml import html
 from playwright.sync_api import expect
 
 from tests.scratch import Scratch
-from tests.serving import Server
+from tests.serving import PASSWORD, Server
 from tests.web.conftest import HOSTILE
 from tracemill import duck
 from tracemill.pipelines.taskmining.recorded import Lack, lack_for
 from tracemill.pipelines.taskmining.rules import BusinessEvent, id_of
 from tracemill.pipelines.taskmining.totals import Scope, time_by_period
 from tracemill.project.editing import read_document
+from tracemill.server.access import Visit
+from tracemill.server.room import Room
 from tracemill.web.desktop.condition_form import as_group
+from tracemill.web.desktop.frame import desktop_page
 
 SETTINGS = f"""
     timezone: Europe/Berlin
@@ -314,6 +319,28 @@ def test_an_unlabelled_screen_is_named_and_everything_reprocessed(site, visit, e
     text = (site.scratch.folder / "tracemill.yaml").read_text()
     assert "# The old ledger.\n      - {screen: Entry" in text
     assert "007]}}}  # As typed.\n" in text and "# Never run.\n  waiting:" in text
+
+
+def test_a_page_that_is_made_as_reprocessing_ends_refreshes_itself(scratch):
+    scratch.configure("pipelines: {desk: {type: taskmining}}")
+    with scratch.open() as project:
+        project.append_events("desk", list(bookings()))
+        project.run()
+        project.accounts.add_user("admin", "admin", PASSWORD)
+        (admin,) = project.accounts.all("user")
+    scratch.configure("pipelines: {desk: {type: taskmining, labels: [{screen: Mail, when: {ProcessName: mail}}]}}")
+    request = Request({"type": "http", "path": "/", "query_string": b"", "headers": []})
+
+    def notices(visit):
+        page = html.fromstring(desktop_page(request, visit, "desk", "frame", tab="Rules").body)
+        return ["data-refresh-page" in notice.attrib for notice in page.xpath("//*[@id='reprocessing']")]
+
+    with closing(Room(scratch.folder)) as room:
+        begun_before, begun_after = (Visit(room, room.project, admin, "token") for _ in range(2))
+        assert notices(begun_before) == [False]
+        scratch.run(full=True)
+        assert notices(begun_before) == [True]
+        assert notices(begun_after) == []
 
 
 def test_a_task_and_a_business_event_are_built_in_the_form(site, visit, edited):

@@ -15,7 +15,8 @@ _LATEST_DAYS = (7, 30, 90)
 
 def desktop_page(request: Request, visit: Visit, name: str, view: str, /, **content: Any) -> HTMLResponse:
     project = visit.project
-    pipeline, holder = project.settings.task_mining(name), project.store.holder(name)
+    pipeline = project.settings.task_mining(name)
+    outdated = pipeline.outdated(name, project.around, visit.published)
     return page(
         request,
         visit,
@@ -23,10 +24,19 @@ def desktop_page(request: Request, visit: Visit, name: str, view: str, /, **cont
         name=name,
         pipeline=pipeline,
         publication=visit.published.publications.get(name),
-        outdated=pipeline.outdated(name, project.around, visit.published),
-        running=bool(holder and not holder.died),
+        outdated=outdated,
+        reprocessing=bool(outdated) and _newer_is_coming(visit, name),
         periods=_periods(datetime.now(ZoneInfo(project.settings.timezone)).date()),
         **{"scope": None} | content,
+    )
+
+
+def _newer_is_coming(visit: Visit, name: str) -> bool:
+    """A run is under way, or has published while this page was made. In this order, no run slips between the two."""
+    store = visit.project.store
+    holder = store.holder(name)
+    return bool(holder and not holder.died) or (
+        store.snapshot().publications.get(name) != visit.published.publications.get(name)
     )
 
 
