@@ -4,6 +4,7 @@ import os
 from datetime import datetime, timedelta
 from unittest.mock import patch
 
+import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
@@ -69,12 +70,13 @@ def test_any_split_equals_one_full_run_and_the_model(tmp_path_factory, deltas, b
         assert in_order(split.rows(query)) == in_order(expected[name]), name
 
 
-def test_a_crowded_day_is_merged_in_slices_and_each_event_once(scratch):
+def merged_in_slices(scratch, users, seconds):
+    """The stored and the new events of each merge, with room for 200."""
     scratch.configure(model.SETTINGS.format(batch_rows=1000))
     crowd = [
         {"SystemUser": f"user-{user}", "TimestampUTC": EVENINGS[0] + timedelta(seconds=at), "EventType": "Left click"}
-        for user in range(200)
-        for at in (0, 0, 300)
+        for user in range(users)
+        for at in seconds
     ]
     with (
         patch.object(sessions, "ROWS_IN_MEMORY", 200),
@@ -83,6 +85,16 @@ def test_a_crowded_day_is_merged_in_slices_and_each_event_once(scratch):
     ):
         project.append_events("desk", crowd)
         project.run()
-    assert max(len(call.args[2]) for call in merge.call_args_list) < 300
-    assert sum(len(call.args[1]) + len(call.args[2]) for call in merge.call_args_list) == 600
-    assert scratch.rows("select EventCount, count(*) from desk.Sessions group by all") == [(3, 200)]
+    assert scratch.rows("select EventCount, count(*) from desk.Sessions group by all") == [(len(seconds), users)]
+    return [len(call.args[1]) for call in merge.call_args_list], [len(call.args[2]) for call in merge.call_args_list]
+
+
+def test_a_crowded_day_is_merged_in_slices_and_each_event_once(scratch):
+    stored, new = merged_in_slices(scratch, 200, (0, 0, 300))
+    assert (sum(stored), sum(new)) == (0, 600) and max(new) <= 225
+
+
+@pytest.mark.parametrize(("users", "events"), [(1, 600), (6, 150)])
+def test_the_day_of_a_few_busy_users_is_merged_in_slices_too(scratch, users, events):
+    _, new = merged_in_slices(scratch, users, range(0, 4 * events, 4))
+    assert sum(new) == users * events and max(new) <= 225

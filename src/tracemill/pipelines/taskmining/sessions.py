@@ -15,9 +15,9 @@ from tracemill.pipelines.taskmining.arrivals import PARCEL, REREAD, WIDTH
 from tracemill.pipelines.taskmining.columns import STOPPED, USUAL, cells
 from tracemill.pipelines.taskmining.merging import REOPENED, merge
 from tracemill.pipelines.taskmining.screening import CONTENT_HASH, ROW
+from tracemill.pipelines.taskmining.slicing import slices
 from tracemill.pipelines.taskmining.stretches import spread, where
 from tracemill.pipelines.taskmining.tables import HISTORY, LIVE, SESSION, SESSIONS, STORED
-from tracemill.store import parquet
 from tracemill.store.run import Run
 from tracemill.store.staging import Matching, StagedTable
 
@@ -59,7 +59,7 @@ class SessionStore:
         return self._run.memory.in_arrow(_COPIES_IN_MERGING * self.bytes_a_row, at_most=ROWS_IN_MEMORY)
 
     def add(self, arrivals: StagedTable) -> None:
-        for events in self._by_time(arrivals):
+        for events in slices(self._run, arrivals, self._rows_in_memory):
             self._db.register("_arrived", events)
             gap = f"to_microseconds({self._gap // timedelta(microseconds=1)})"
             # Nearness also finds a repeat that names another session than its first copy did.
@@ -163,30 +163,6 @@ class SessionStore:
             table.settle()
         if outdated:
             self._db.execute(f"insert into _outdated_sessions {replaced}")
-
-    def _by_time(self, arrivals: StagedTable) -> Iterator[pa.Table]:
-        """Slices that fit in memory. Any split gives the same sessions, and this one clusters the files by time."""
-        db, most = self._db, self._rows_in_memory
-        if arrivals.rows <= most:
-            yield from [db.sql(f"from {arrivals.all_rows}").to_arrow_table()] if arrivals.rows else []
-            return
-        day = "epoch_us(TimestampUTC) // 86400000000"
-        folder = self._run.scratch / f"{arrivals.name} by time"
-        db.execute(f"""
-            create or replace temp table _days as
-            select {day} as __day, count(*)::ubigint as __events,
-                (sum(count(*)) over (order by __day) - __events)::ubigint as __before
-            from {arrivals.all_rows} group by __day""")
-        # A day is split by user. Split by time, every slice would make all sessions under way anew.
-        place = "__before + hash(UserId) % __events"
-        # A part at a time, because DuckDB holds rows back for every slice that it has begun.
-        for files in parquet.grouped(arrivals.files, most):
-            sliced = f"""select events.*, (({place}) // {most})::bigint as __slice
-                from {parquet.scan(files, arrivals.schema)} events join _days on __day = {day}"""
-            db.execute(f"copy ({sliced}) to {duck.text(folder)} (format parquet, partition_by (__slice), append)")
-        for part in sorted(folder.iterdir(), key=lambda part: int(part.name.partition("=")[2])):
-            files = [parquet.DataFile(file, 0) for file in part.iterdir()]
-            yield db.sql(f"from {parquet.scan(files, arrivals.schema)}").to_arrow_table()
 
 
 def whole_sessions(events: pa.Table, most_rows: int) -> Iterator[pa.Table]:
