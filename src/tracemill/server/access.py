@@ -39,6 +39,11 @@ class RequestContext:
     def is_admin(self) -> bool:
         return self.account.role == "admin"
 
+    @property
+    def is_analyst(self) -> bool:
+        """Whether the account may edit event logs, their definitions and dashboards, as admins may too."""
+        return self.account.role in ("admin", "analyst")
+
     @cached_property
     def visibility(self) -> Visibility:
         project = self.project
@@ -117,7 +122,8 @@ QUERY_SLOT = Depends(_query_slot, scope="function")
 """Limits how many routes scan tables at once. They wait without a thread, so uploads and agents always find one."""
 
 Admin = Annotated[RequestContext, Depends(allowed("admin"))]
-Person = Annotated[RequestContext, Depends(allowed("admin", "viewer"))]
+Analyst = Annotated[RequestContext, Depends(allowed("admin", "analyst"))]
+Person = Annotated[RequestContext, Depends(allowed("admin", "analyst", "viewer"))]
 Agent = Annotated[RequestContext, Depends(allowed("agent"))]
 Uploader = Annotated[RequestContext, Depends(allowed("uploader"))]
 Monitor = Annotated[RequestContext, Depends(allowed("monitor", "admin"))]

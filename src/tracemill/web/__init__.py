@@ -7,6 +7,8 @@ from fastapi.staticfiles import StaticFiles
 
 from tracemill.server.app import REFUSED
 from tracemill.web import (
+    accounts,
+    builder,
     dashboards,
     definitions,
     desktop,
@@ -16,13 +18,16 @@ from tracemill.web import (
     home,
     model,
     runs,
+    setup,
     tables,
     workload,
 )
 from tracemill.web.rendering import NotRunYetError
 
 pages = APIRouter(prefix="/rooms/{room}")
-for module in (home, dashboards, first_file, explorer, definitions, workload, desktop, runs, model, tables):
+for module in (home, dashboards, explorer, definitions, workload, desktop, runs, tables):
+    pages.include_router(module.router)
+for module in (first_file, builder, setup, model, accounts):
     pages.include_router(module.router)
 
 

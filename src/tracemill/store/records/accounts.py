@@ -17,11 +17,11 @@ from tracemill.store.catalog.database import Catalog, accounts, agents, now, tok
 
 Kind = Literal["user", "client", "owner"]
 """The kind of an account. The owner has no password: it is whoever opens the link that a first local start prints."""
-Role = Literal["admin", "viewer", "agent", "uploader", "monitor"]
+Role = Literal["admin", "analyst", "viewer", "agent", "uploader", "monitor"]
 Purpose = Literal["access", "link"]
 
 ROLES: dict[Kind, tuple[Role, ...]] = {
-    "user": ("admin", "viewer"),
+    "user": ("admin", "analyst", "viewer"),
     "client": ("agent", "uploader", "monitor"),
     "owner": ("admin",),
 }

@@ -1,0 +1,5 @@
+"""Users, clients and agents."""
+
+from fastapi import APIRouter
+
+router = APIRouter()

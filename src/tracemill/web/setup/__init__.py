@@ -1,0 +1,5 @@
+"""Forms for sources, SAP templates, workloads and task-mining pipelines."""
+
+from fastapi import APIRouter
+
+router = APIRouter()
