@@ -16,6 +16,7 @@ from tracemill.analysis.process.selection import Row
 from tracemill.duck import quote_identifier, quote_identifiers, quote_literal
 from tracemill.errors import SettingsError
 from tracemill.pipelines.calendars import Calendar
+from tracemill.pipelines.eventlog.desktop_data import independent_of
 from tracemill.pipelines.eventlog.kpis.builder import KpiBuilder
 from tracemill.pipelines.eventlog.kpis.metadata import KpiMetadata, describe_kpis
 from tracemill.pipelines.eventlog.kpis.settings import Keys, KpiSettings
@@ -100,8 +101,14 @@ def preview(
 ) -> Preview:
     """Works out all of `draft` for a sample of the published cases, and sums up the columns `shown`.
 
-    Raises SettingsError where the build would.
+    Raises SettingsError where the build would. On a log without its desktop data, it skips what depends on that.
     """
+    notices = list(filter(None, [log.desktop_notice]))
+    if log.without_desktops:
+        whole, draft = draft, independent_of(log.without_desktops.desktop_data, draft)
+        skipped = {name for _, name in whole.case_columns()} - {name for _, name in draft.case_columns()}
+        notices += [f"{name} depends on desktop data, so it has no preview." for name in shown if name in skipped]
+        shown = [name for name in shown if name not in skipped]
     with log.cursor() as db, log.querying(db), _limited(db, limits):
         days = {name: working_days(calendars[name], log.zone) for name in draft.calendars().values()}
         builder = KpiBuilder(db, draft, registered(db, days), _place)
@@ -115,10 +122,10 @@ def preview(
         count = duck.value(db, "select count(*) from drafted")
         return Preview(
             case_count=count,
-            is_sample=count < log.snapshot.pins[log.name, "cases"].rows,
+            is_sample=count < log.snapshot.pins[log.table("cases")].rows,
             metadata=metadata,
             columns=[_summary(db, builder, name, is_check=name in draft.checks) for name in shown],
-            warnings=list(kpi_warnings(db, draft, _place)),
+            warnings=[*notices, *kpi_warnings(db, draft, _place)],
         )
 
 

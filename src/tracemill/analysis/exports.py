@@ -15,16 +15,20 @@ def export(
 ) -> None:
     """Writes an event log, or a table named `pipeline.table`. `open_log` must refuse a name that is not a log's."""
     pipeline, _, table = name.partition(".")
-    if not table and (filters or file.suffix.lower() not in TABLE_EXTENSIONS or _is_log(published, name)):
-        open_log(name).filter(*filters).export(file)
-    elif filters:
-        extension_of(file, TABLE_EXTENSIONS, "a table")
-        open_log(pipeline).filter(*filters).export(file, table)
+    if filters or (not table and (file.suffix.lower() not in TABLE_EXTENSIONS or _is_log(published, name))):
+        export_log(open_log(pipeline).filter(*filters), table, file)
     else:
         found = published.named(name)
         with published.reading() as db:
             published.expose(db, [found])
             export_table(db, quote_identifier(*found), file)
+
+
+def export_log(log: Log, table: str, file: Path) -> None:
+    """Writes one of a log's tables, or the log itself if `table` is empty."""
+    if table:
+        extension_of(file, TABLE_EXTENSIONS, "a table")
+    log.export(file, table or "events")
 
 
 def _is_log(published: Snapshot, name: str) -> bool:

@@ -127,7 +127,9 @@ class _Sender:
             values = [point_in_words(result, point) for point in points[:_MOST_NAMED]]
             values += [f"and {len(points) - _MOST_NAMED:,} more"] if len(points) > _MOST_NAMED else []
             text = f"{subject} misses its target of {result.target_in_words}: {', '.join(values)}."
-            yield Alert("target missed", self.name, f"{tile} {start}", " ".join([text, *result.warnings]))
+            yield Alert(
+                "target missed", self.name, f"{tile} {start}", " ".join([text, *result.warnings, *found.notices])
+            )
 
     def _report(self, dashboard: Dashboard, reader: str) -> Report:
         visibility = visibility_for(

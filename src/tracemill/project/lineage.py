@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable
 
+from tracemill.pipelines.eventlog.desktop_data import ORIGINS_KEY
 from tracemill.pipelines.taskmining.tables import LABELED
 from tracemill.store.catalog import key_values, publications
 from tracemill.store.catalog.database import Catalog
 from tracemill.store.catalog.publications import Publication, State
 from tracemill.store.snapshot import Snapshot
 
-_ORIGINS = "desktop data from"
 _QUOTING = "pipelines whose runs may quote desktop data"
 
 
@@ -24,12 +24,12 @@ def copies(catalog: Catalog, origin: str) -> set[str]:
 
 
 def _origins_of(publication: Publication) -> set[str]:
-    return {publication.pipeline} if LABELED in publication.pins else set(publication.state.get(_ORIGINS, ()))
+    return {publication.pipeline} if LABELED in publication.pins else set(publication.state.get(ORIGINS_KEY, ()))
 
 
 def pass_on(published: Snapshot, read: Iterable[str], state: State) -> None:
     """Notes in an event log's `state` the origins of the pipelines that it has `read`."""
-    state[_ORIGINS] = sorted({origin for name in read for origin in origins(published, name)})
+    state[ORIGINS_KEY] = sorted({origin for name in read for origin in origins(published, name)})
 
 
 def quoting(catalog: Catalog) -> set[str]:

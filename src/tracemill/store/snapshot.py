@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import duckdb
@@ -63,6 +64,12 @@ class Snapshot:
         }
         shown = {name: publication for name, publication in self.publications.items() if name not in pipelines}
         return Snapshot(self._folders, shown, meta, self.memory.limit)
+
+    def only(self, pipeline: str, tables: Collection[str]) -> "Snapshot":
+        """Returns a snapshot that has only these tables of one pipeline."""
+        publication = self.publications[pipeline]
+        pins = {table: pin for table, pin in publication.pins.items() if table in tables}
+        return Snapshot(self._folders, {pipeline: replace(publication, pins=pins)}, {}, self.memory.limit)
 
     def read_by(self, query: str) -> list[TableName]:
         """Returns the tables that `query` reads, or all tables if the parser cannot tell."""

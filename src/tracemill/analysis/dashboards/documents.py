@@ -7,8 +7,10 @@ import jinja2
 from tracemill.analysis.dashboards import axes
 from tracemill.analysis.dashboards.results import Point, Report, TileResult
 
-CHART_FUNCTIONS = {"value_axis": axes.value_axis, "label_sizes": axes.label_sizes, "fitting_sizes": axes.fitting_sizes}
-"""What the template dashboards/tiles.html calls."""
+CHART_FUNCTIONS = {
+    function.__name__: function for function in (axes.value_axis, axes.round_axis, axes.label_sizes, axes.fitting_sizes)
+}
+"""What the templates charts.html and dashboards/tiles.html call."""
 
 _MOST_LINES = 12
 
@@ -29,7 +31,7 @@ def as_text(report: Report) -> str:
     """Returns the figures as the body of a mail. Maps and tables are left to the file."""
     head = [report.title, *(f"{name} as of {at:%Y-%m-%d %H:%M %Z}" for name, at in report.published_at.items())]
     head += [f"Cases: {'; '.join(report.filters)}"] if report.filters else []
-    paragraphs = [head, *map(_lines, report.tiles)]
+    paragraphs = [head, report.notices, *map(_lines, report.tiles)]
     return "\n\n".join("\n".join(lines) for lines in paragraphs if lines) + "\n"
 
 

@@ -18,11 +18,13 @@ from tracemill.analysis.dashboards.settings import Dashboard, Tile
 from tracemill.analysis.process.descriptions import describe
 from tracemill.analysis.process.filters import Filter
 from tracemill.analysis.process.log import Log
+from tracemill.analysis.process.published import PerPersonError, PublishedLog
+from tracemill.analysis.process.validation import names_desktop_data
 from tracemill.analysis.visibility import Visibility
 from tracemill.errors import PermissionDeniedError, QueryError, TracemillError
 from tracemill.pipelines.eventlog.kpis.metadata import KpiMetadata
 from tracemill.store.snapshot import Snapshot
-from tracemill.store.sql_parsing import named_tables
+from tracemill.store.sql_parsing import check_expression, expression_parts, named_tables
 from tracemill.store.sql_sandbox import Limits
 
 _CLOCK_SECONDS = 300
@@ -70,17 +72,17 @@ def evaluate(
                 result.warnings.append("The target is not judged, as no complete period that is shown has a value.")
     zone, publications = visibility.settings.timezone, visibility.published.publications
     read = sorted(pipelines_read(dashboard, visibility.published))
-    own_log = visibility.visible.publications.get(dashboard.log or "")
+    own_log = None if dashboard.log in visibility.hidden else publications.get(dashboard.log or "")
     kpis = KpiMetadata.of(own_log.state) if own_log else None
     return Report(
         name,
         dashboard,
         results,
-        # A filter can name a person.
-        filters=[] if dashboard.log in visibility.hidden else [describe(spec, kpis) for spec in dashboard.filters],
+        filters=[describe(spec, kpis) for spec in dashboard.filters] if tiles.may_show_filters() else [],
         page_filters=[describe(spec, kpis) for spec in page_filters],
         published_at={one: publications[one].published_at.astimezone(ZoneInfo(zone)) for one in read},
         zone=zone,
+        notices=list(tiles.notices),
     )
 
 
@@ -122,6 +124,17 @@ class _Tiles:
         self._page_filters = page_filters
         self._outage_of = outage_of
         self._log = cache(self._open_log)
+        self.notices: dict[str, None] = {}
+        """Which logs the account sees without their desktop data, in words."""
+
+    def may_show_filters(self) -> bool:
+        """Returns whether the account may read the dashboard's own filters, which can name a person."""
+        name, visibility = self._dashboard.log, self._visibility
+        if not name or visibility.sees_personal_data or name in visibility.visible.publications:
+            return True
+        with suppress(TracemillError):
+            return not names_desktop_data(self._log(name, False).selection.log, self._dashboard.filters)
+        return False
 
     def begin(self, result: TileResult) -> Content | Pending:
         """Returns the tile's content, or the query that it waits for."""
@@ -148,8 +161,18 @@ class _Tiles:
         return figures.sql_tile(tile, published)
 
     def _on_log(self, result: TileResult, name: str) -> Content | Pending:
-        tile, dashboard, whole = result.tile, self._dashboard, self._log(name)
+        try:
+            return self._on_opened_log(result, self._log(name, False))
+        except PerPersonError:
+            if not self._visibility.can_leave_out_desktops(name):
+                raise
+        result.scope = ["Without desktop data"]
+        return self._on_opened_log(result, self._log(name, True))
+
+    def _on_opened_log(self, result: TileResult, whole: Log) -> Content | Pending:
+        tile, dashboard, name = result.tile, self._dashboard, whole.name
         inherited = dashboard.filters if is_under_dashboard_filters(dashboard, tile) else ()
+        _refuse_desktop_data(whole.selection.log, tile, inherited)
         result.takes_page_filters = name == dashboard.log
         from_page = self._page_filters if result.takes_page_filters else ()
         result.log, result.filters = name, (*inherited, *from_page, *tile.filters)
@@ -164,14 +187,31 @@ class _Tiles:
         show = {"map": summaries.map_tile, "checks": summaries.checks_tile, "explain": summaries.explain_tile}
         return show[tile.kind](tile, log)
 
-    def _open_log(self, name: str) -> Log:
-        self._visibility.authorize([name], "dashboard", self._name)
+    def _open_log(self, name: str, without_desktops: bool) -> Log:
+        self._visibility.authorize_log(name, "dashboard", self._name)
         self._require_run(name)
-        return self._visibility.open_log(name)
+        log = self._visibility.open_log(name, without_desktops=without_desktops)
+        if (notice := log.selection.log.desktop_notice) and not without_desktops:
+            self.notices[notice] = None
+        return log
 
     def _require_run(self, pipeline: str) -> None:
         if not self._visibility.published.has_run([pipeline]):
             raise NotRunError(f"{pipeline} has not published a run yet.")
+
+
+def _refuse_desktop_data(log: PublishedLog, tile: Tile, inherited: tuple[Filter, ...]) -> None:
+    """Raises PermissionDeniedError for a tile that is about desktop data, if the log is without that."""
+    if log.without_desktops is None:
+        return
+    if figure := tile.number or tile.chart:
+        check_expression(figure, "The figure")
+        log.refuse_left_out(expression_parts(figure)[0])
+    if tile.checks:
+        every = () if log.kpis.named("check") else log.without_desktops.left_out
+        log.refuse_left_out(tile.checks if isinstance(tile.checks, tuple) else every)
+    if names_desktop_data(log, (*inherited, *tile.filters, *(tile.explain or ()))):
+        raise PermissionDeniedError(f"A filter names something that {log.name} does not have without its desktop data.")
 
 
 @contextmanager

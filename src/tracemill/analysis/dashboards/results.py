@@ -137,6 +137,8 @@ class Report:
     published_at: dict[str, datetime]
     """When each pipeline that it shows was published, in the project's zone."""
     zone: str
+    notices: list[str] = field(default_factory=list)
+    """Which logs are shown without their desktop data, in words."""
 
     @property
     def title(self) -> str:

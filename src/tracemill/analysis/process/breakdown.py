@@ -31,7 +31,8 @@ def breakdown(
     _refuse_repeats([*by, "case_count", *figures])
     for name, figure in figures.items():
         check_expression(figure, f"The figure {name!r}")
-        for used in expression_parts(figure)[0]:
+        log.refuse_left_out(columns_used := expression_parts(figure)[0])
+        for used in columns_used:
             if used.lower() in map(str.lower, log.columns["cases"]):
                 log.usable_column(used, "cases")
     # The line break ends a comment on a figure's last line.

@@ -3,7 +3,7 @@
 import re
 import threading
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
 
@@ -14,10 +14,11 @@ from tracemill.analysis.cache import RESULTS
 from tracemill.analysis.process.columns import Level, LogColumn
 from tracemill.errors import PermissionDeniedError, SettingsError, suggestion
 from tracemill.pipelines.eventlog.cases import CASE_COLUMNS
+from tracemill.pipelines.eventlog.desktop_data import TABLE_SUFFIX, WithoutDesktops
 from tracemill.pipelines.eventlog.entries import EVENT_COLUMNS
 from tracemill.pipelines.eventlog.kpis.metadata import KpiMetadata
 from tracemill.pipelines.eventlog.kpis.working_time import WORKING_DAYS, WorkingTime
-from tracemill.store.snapshot import Snapshot, explaining_query_errors
+from tracemill.store.snapshot import Snapshot, TableName, explaining_query_errors
 from tracemill.system.signals import interrupting_on_ctrl_c
 
 PSEUDONYM = re.compile(r"[0-9a-f]{32}")
@@ -26,13 +27,34 @@ LINK_COLUMNS = ("origin", "EventId", "task_id")
 _EVENT_ROLES = ("resource", "origin")
 
 
+class PerPersonError(PermissionDeniedError):
+    """A filter or a grouping would single out people in a log that holds desktop data."""
+
+
 class PublishedLog:
-    def __init__(self, published: Snapshot, name: str, zone: str, *, hide_people: bool = False) -> None:
-        """With `hide_people`, no column that names people can be filtered or grouped by."""
+    def __init__(
+        self,
+        published: Snapshot,
+        name: str,
+        zone: str,
+        *,
+        hide_people: bool = False,
+        without_desktops: WithoutDesktops | None = None,
+    ) -> None:
+        """With `hide_people`, no column that names people can be filtered or grouped by.
+
+        With `without_desktops`, which the run has recorded, it reads only the tables that hold no desktop data.
+        """
         self.name, _ = published.find(name, "events")
-        self.snapshot = published.without(published.publications.keys() - {self.name})
-        self.run_id = published.publications[self.name].run_id
-        self.kpis = KpiMetadata.of(published.publications[self.name].state)
+        publication = published.publications[self.name]
+        self.run_id = publication.run_id
+        self.without_desktops = without_desktops
+        if without_desktops:
+            tables = [table for table in publication.pins if table.endswith(TABLE_SUFFIX)]
+            self.snapshot, self.kpis = published.only(self.name, tables), without_desktops.kpis
+        else:
+            self.snapshot = published.without(published.publications.keys() - {self.name})
+            self.kpis = KpiMetadata.of(publication.state)
         self.zone = zone
         self.hides_people = hide_people
         self._lock = threading.Lock()
@@ -41,9 +63,30 @@ class PublishedLog:
         self.close = weakref.finalize(self, self._resources.close)
         self._renew_hold()
 
+    @property
+    def desktop_notice(self) -> str | None:
+        """The sentences that tell a reader that desktop data is left out, if it is."""
+        if self.without_desktops is None:
+            return None
+        notice = f"{self.name} is shown without what came from desktops. Its figures count only the other events."
+        left_out = ", ".join(self.without_desktops.left_out)
+        return f"{notice} Also left out: {left_out}." if left_out else notice
+
+    def refuse_left_out(self, names: Iterable[str]) -> None:
+        """Raises PermissionDeniedError for an attribute, a measure or a check that went with the desktop data."""
+        left_out = set(map(str.lower, self.without_desktops.left_out if self.without_desktops else ()))
+        left_out -= {name.lower() for columns in self.columns.values() for name in columns}
+        for name in names:
+            if name.lower() in left_out:
+                raise PermissionDeniedError(f"{name} depends on desktop data, and {self.name} is shown without that.")
+
+    def table(self, table: str) -> TableName:
+        """Returns the name under which one of the run's tables is published."""
+        return self.name, table + TABLE_SUFFIX * bool(self.without_desktops)
+
     def scan(self, table: str) -> str:
         """Returns the FROM clause that reads one of the run's tables."""
-        return self.snapshot.scan((self.name, table))
+        return self.snapshot.scan(self.table(table))
 
     def cursor(self) -> duck.Connection:
         """Returns a new connection, whose temporary tables go when it does."""
@@ -70,7 +113,7 @@ class PublishedLog:
     def columns(self) -> dict[Level, dict[str, LogColumn]]:
         """The columns of `cases` and of `events`, by name."""
         levels: tuple[Level, ...] = ("cases", "events")
-        schemas = {table: self.snapshot.version((self.name, table)).schema for table in levels}
+        schemas = {table: self.snapshot.version(self.table(table)).schema for table in levels}
         return {
             table: {field.name: LogColumn(table, field.name, field.type, self.zone) for field in schema}
             for table, schema in schemas.items()
@@ -81,7 +124,7 @@ class PublishedLog:
         """The log's own calendar, if it has one."""
         if self.kpis.calendar is None:
             return None
-        return WorkingTime.of(self.scan(WORKING_DAYS), self.snapshot.version((self.name, WORKING_DAYS)).schema)
+        return WorkingTime.of(self.scan(WORKING_DAYS), self.snapshot.version(self.table(WORKING_DAYS)).schema)
 
     @property
     def working_columns(self) -> tuple[str, ...]:
@@ -104,6 +147,7 @@ class PublishedLog:
         ]
         found = next((column for column in known if column.name.lower() == name.lower()), None)
         if found is None:
+            self.refuse_left_out([name])
             where = f"The {table} of {self.name} have" if table else f"The log {self.name} has"
             raise SettingsError(f"{where} no column {name!r}. {suggestion(name, (column.name for column in known))}")
         return found
@@ -111,7 +155,7 @@ class PublishedLog:
     def usable_column(self, name: str, table: Level | None = None) -> LogColumn:
         """Like `column`, for a filter or a grouping that would single out its values."""
         if not self.may_group_by(column := self.column(name, table)):
-            raise PermissionDeniedError(f"Desktop data is not broken down by {name}: `privacy.per_person` is off.")
+            raise PerPersonError(f"Desktop data is not broken down by {name}: `privacy.per_person` is off.")
         return column
 
     def may_group_by(self, column: LogColumn) -> bool:

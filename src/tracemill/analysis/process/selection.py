@@ -85,7 +85,8 @@ class Selection:
     @cached_property
     def _key(self) -> tuple[Hashable, ...]:
         filters = (spec.as_json() for spec in self.filters)
-        return self.log.run_id, self.log.zone, self.log.hides_people, self.timing, *filters
+        log = self.log
+        return log.run_id, log.zone, log.hides_people, bool(log.without_desktops), self.timing, *filters
 
     @cached_property
     def _db(self) -> duck.Connection:

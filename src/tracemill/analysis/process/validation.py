@@ -30,6 +30,40 @@ def mismatches(log: PublishedLog, filters: Sequence[f.Filter], *, skip: int = 0)
     return found
 
 
+def names_desktop_data(log: PublishedLog, filters: Sequence[f.Filter]) -> bool:
+    """Returns whether saved filters ask for something that a log lacks without its desktop data.
+
+    Such filters would count no case, which is not their true result, and their words could name a person.
+    """
+    if log.without_desktops is None:
+        return False
+    activities = _Activities(log)
+    for spec in filters:
+        is_harmless = isinstance(spec, f.DropEvents) and set(map(str.lower, spec.wanted)) == {"activity"}
+        if not is_harmless and (_lacks_a_value(log, spec) or any(n not in activities.known for n in spec.activities())):
+            return True
+        activities.follow(spec)
+    return False
+
+
+def _lacks_a_value(log: PublishedLog, spec: f.Filter) -> bool:
+    match spec:
+        case f.AnyOf():
+            return any(_lacks_a_value(log, alternative) for alternative in spec.any)
+        case f.Column():
+            wanted = [(log.column(spec.column, spec.of), spec.values or ())]
+        case f.KeepEvents() | f.DropEvents():
+            wanted = [(log.column(name, "events"), values) for name, values in spec.wanted.items()]
+        case _:
+            return False
+    return any(
+        not len(log.select(f"select 1 from {log.scan('events')} where {column.is_one_of([value])} limit 1"))
+        for column, values in wanted
+        if column.table == "events" and column.is_text and column.name not in ("activity", "previous_activity")
+        for value in filter(None, values)
+    )
+
+
 class _Activities:
     """The names that an event can have, as `group` and `steps` change them."""
 

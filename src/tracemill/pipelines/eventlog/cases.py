@@ -9,14 +9,21 @@ from tracemill.pipelines.eventlog.settings import CaseAttributes
 
 CASE_COLUMNS = ("case_id", "started_at", "ended_at", "duration_seconds", "event_count", "variant_id")
 
+AttributeRows = tuple[CaseAttributes, InputRows]
+"""An entry of `case_attributes`, and its rows."""
 Split = Callable[[InputRows, str], list[str]]
 """Turns a query on these rows into queries of whole cases that each fit in memory."""
+
+
+def names_of(settings: CaseAttributes, rows: InputRows) -> dict[str, str]:
+    """Returns the column of each of an entry's attributes, by the attribute's name."""
+    return settings.columns or {column: column for column in rows.types if column.lower() != "case_id"}
 
 
 def with_attributes(
     db: duck.Connection,
     cases: str,
-    given: Sequence[tuple[CaseAttributes, InputRows]],
+    given: Sequence[AttributeRows],
     warn: Callable[[str], None],
     split: Split,
 ) -> str:
@@ -26,8 +33,7 @@ def with_attributes(
     """
     own, taken = cases, list(CASE_COLUMNS)
     for settings, rows in given:
-        named = settings.columns or {column: column for column in rows.types if column.lower() != "case_id"}
-        attributes = rows.attributes(named, taken)
+        attributes = rows.attributes(names_of(settings, rows), taken)
         taken += attributes
         quoted = {name: quote_identifier(name) for name in attributes}
         values = "".join(f", {sql} as {quoted[name]}" for name, sql in attributes.items())
@@ -40,7 +46,7 @@ def with_attributes(
         # Aggregates of text cannot spill.
         for n, part in enumerate(split(rows, f"select {case} as case_id, {POSITION} {values} from {rows.relation}")):
             db.execute(
-                f"{f'insert into {table}' if n else f'create temp table {table} as'} "
+                f"{f'insert into {table}' if n else f'create or replace temp table {table} as'} "
                 f"select case_id {firsts}, coalesce({varies or 'null'}) as __varies from ({part}) own group by 1"
             )
         conflicts = (

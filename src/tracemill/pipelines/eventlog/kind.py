@@ -1,5 +1,6 @@
 """Registers `type: eventlog`. The code that builds a log is imported only when it is needed."""
 
+from tracemill.pipelines.eventlog import desktop_data
 from tracemill.pipelines.eventlog.settings import EventLog
 from tracemill.pipelines.protocol import PipelineKind, PipelineRunner, fingerprint
 from tracemill.store.catalog.publications import State
@@ -11,8 +12,7 @@ class EventLogRunner(PipelineRunner[EventLog]):
     def run(self, run: Run) -> None:
         from tracemill.pipelines.eventlog.build import build
 
-        metadata = build(self.settings, run, self.context)
-        run.state = self._build_inputs(run.published) | metadata.as_state()
+        run.state = self._build_inputs(run.published) | build(self.settings, run, self.context)
 
     def check(self, published: Snapshot) -> list[str]:
         from tracemill.pipelines.eventlog.build import check
@@ -26,7 +26,12 @@ class EventLogRunner(PipelineRunner[EventLog]):
         if built_from.get("settings") != now["settings"]:
             return "its settings changed"
         changed = [table for table, run in now["inputs"].items() if built_from["inputs"].get(table) != run]
-        return f"{', '.join(changed)} changed" if changed else None
+        if changed:
+            return f"{', '.join(changed)} changed"
+        reads_desktops = desktop_data.reads_desktops(self.settings.inputs(), self.context, published)
+        if reads_desktops and desktop_data.STATE_KEY not in built_from:
+            return "its last run did not record what came from desktops"
+        return None
 
     def _build_inputs(self, published: Snapshot) -> State:
         """Returns what a build depends on: the settings' fingerprint, and the run that last changed each input."""

@@ -36,12 +36,12 @@ def order_whole(run: Run, entries: Sequence[MappedEntry], events: StagedTable, k
 def order_in_parts(
     run: Run, entries: Sequence[MappedEntry], events: StagedTable, engine: Engine, parts: int, kpis: KpiBuilder
 ) -> dict[str, str]:
-    db = run.db
+    db, prefix = run.db, events.name.partition(".")[2]  # A run may order several tables of events.
     with run.step("split"):
-        split = [by_case(db, entry.events(), parts, run.scratch / f"entry {n}") for n, entry in enumerate(entries)]
+        split = [by_case(db, entry.events(), parts, run.scratch / f"{prefix} {n}") for n, entry in enumerate(entries)]
     results = _RESULTS | (kpi_queries := kpis.event_queries())
     jobs = [_Part(kpis.with_event_columns(ordered_events(entries, own)), results) for own in zip(*split, strict=True)]
-    tables = {name: events if name == "events" else run.scratch_table(name) for name in results}
+    tables = {name: events if name == "events" else run.scratch_table(f"{prefix}_{name}") for name in results}
     with run.memory.lent_by(db):
         for written in engine.perform(jobs):
             for table, file in written:

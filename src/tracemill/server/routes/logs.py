@@ -1,5 +1,6 @@
 """Views of an event log, under filters."""
 
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
@@ -19,7 +20,7 @@ from tracemill.targets.json import write_json
 router = APIRouter(tags=["event logs"], dependencies=[QUERY_SLOT])
 
 _MEDIA_TYPES = {"json": "application/json", "csv": "text/csv"}
-_PARAMETERS = {"filter", "format", "by", "figure", "from", "to", "against", "outcome"}
+_PARAMETERS = {"filter", "format", "by", "figure", "from", "to", "against", "outcome", "desktops"}
 _MOST_GROUPS = 1_000_000
 
 
@@ -37,6 +38,7 @@ def log_view(
     target: Annotated[tuple[str, ...], Query(alias="to", description="For time_between: an activity.")] = (),
     against: Annotated[tuple[str, ...], Query(description="For compare: a filter of the other side.")] = (),
     outcome: Annotated[tuple[str, ...], Query(description="For explain: a filter of the cases to explain.")] = (),
+    desktops: Annotated[Literal["without"] | None, Query(description="Leaves out what came from desktops.")] = None,
 ) -> Response:
     """Returns a whole view, as an array of objects or as CSV. The views are cases, events, variants, edges,
     activities, totals, breakdown, violations, time_between, compare and explain; and map, which is SVG."""
@@ -46,12 +48,32 @@ def log_view(
     for unknown in sorted(request.query_params.keys() - _PARAMETERS):
         raise SettingsError(f"There is no parameter {unknown!r}. {suggestion(unknown, sorted(_PARAMETERS))}")
     context.pipeline(name, "eventlog")
-    context.visibility.authorize([name], "view", view)
-    log = context.visibility.open_log(name).filter(*filters_from_json(filter))
-    if view == "map":
-        return Response(log.map().svg(), media_type="image/svg+xml")
-    write = partial(_write, log, view, options, context.query_limits(_MOST_GROUPS))
-    return download(f"{name}.{view}", format, write, media_type=_MEDIA_TYPES[format])
+    context.visibility.authorize_log(name, "view", view)
+
+    def answer(whole: Log) -> Response:
+        log = whole.filter(*filters_from_json(filter))
+        response: Response
+        if view == "map":
+            response = Response(log.map().svg(), media_type="image/svg+xml")
+        else:
+            write = partial(_write, log, view, options, context.query_limits(_MOST_GROUPS))
+            response = download(f"{name}.{view}", format, write, media_type=_MEDIA_TYPES[format])
+        return _with_notice(response, log.selection.log.desktop_notice)
+
+    return context.visibility.using_log(name, answer, without_desktops=desktops is not None)
+
+
+def log_download(name: str, extension: str, write: Callable[[Path], str | None]) -> Response:
+    """Like `download`, where `write` returns a notice if it left out desktop data."""
+    notices: list[str | None] = []
+    response = download(name, extension, lambda file: notices.append(write(file)))
+    return _with_notice(response, *notices)
+
+
+def _with_notice(response: Response, notice: str | None) -> Response:
+    if notice:
+        response.headers["Tracemill-Desktops"] = "without"
+    return response
 
 
 def _write(log: Log, view: str, options: ViewOptions, limits: sql_sandbox.Limits, file: Path) -> None:

@@ -18,6 +18,7 @@ from tracemill.project.dashboards import export_dashboard
 from tracemill.server.access import QUERY_SLOT, Admin, Person, RequestContext
 from tracemill.server.bodies import Body
 from tracemill.server.downloads import download
+from tracemill.server.routes.logs import log_download
 from tracemill.targets import export_arrow
 from tracemill.targets.json import write_json
 
@@ -79,9 +80,7 @@ def export_file(
     if dashboard := settings.exported_dashboard(name, f".{format}"):
         filters = filters_from_json(filter)
         return download(name, format, partial(export_dashboard, settings, context.visibility, dashboard, filters))
-    context.visibility.authorize([name.partition(".")[0]], "download", name)
-    write = partial(context.visibility.export, name, filters_from_json(filter))
-    return download(name, format, write)
+    return log_download(name, format, partial(context.visibility.export, name, filters_from_json(filter)))
 
 
 @router.get("/pipelines/{name}/totals/{by}")

@@ -23,6 +23,7 @@ def checks(
     """Shows all checks, or one `check` with the cases that violate it."""
     explorer = ExplorerPage(request, context, name, "checks")
     selection, defined = explorer.selection, explorer.selection.log.kpis.named("check")
+    selection.log.refuse_left_out([check])
     if check and check not in defined:
         raise HTTPException(404, f"{name} has no check {check!r}. {suggestion(check, defined)}")
     if not defined or not listings.totals(selection)["case_count"]:

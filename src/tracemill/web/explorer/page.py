@@ -15,6 +15,7 @@ from tracemill.analysis.process.filters import AnyOf, CaseFilter, Filter, Filter
 from tracemill.analysis.process.log import Log
 from tracemill.analysis.process.selection import Row, Selection
 from tracemill.analysis.process.timing import OPEN
+from tracemill.errors import SettingsError
 from tracemill.server.access import RequestContext
 from tracemill.web.explorer import addresses, forms
 from tracemill.web.explorer.measuring import Measuring
@@ -49,12 +50,19 @@ class ExplorerPage:
 
     def __init__(self, request: Request, context: RequestContext, name: str, view: str) -> None:
         context.pipeline(name, "eventlog")
-        context.visibility.authorize([name], "page", view)
+        context.visibility.authorize_log(name, "page", view)
         if name not in context.published.publications:
             raise NotRunYetError(page(request, context, "explorer/waiting.html", name=name))
         self._request = request
         self._context = context
-        log, given = context.visibility.open_log(name).selection.log, request.query_params
+        given = request.query_params
+        if given.get("desktops", "without") != "without":
+            raise SettingsError("In the address, `desktops` can only be without.")
+        context.visibility.using_log(name, self._read_address, without_desktops="desktops" in given)
+
+    def _read_address(self, opened: Log) -> None:
+        """Raises PerPersonError if the address singles out people, and the log does not allow that."""
+        log, given = opened.selection.log, self._request.query_params
         self.measuring = Measuring.in_address(given, log)
         self.whole = Log(Selection(log, (), self.measuring.timing))
         filters = addresses.filters_in_address(given.getlist("f"), log)
@@ -65,6 +73,18 @@ class ExplorerPage:
         self.problems += self.measuring.problems
         # The filters that are held for a comparison.
         self.held = addresses.filters_in_address(given.getlist("held"), log) if "held" in given else None
+        if log.hides_people:
+            self.whole.filter_leniently(*self.held or ())
+            grouped_by = {given.get("by"), given.get("attribute"), given.get("split", "").removeprefix("column:")}
+            for column in (*log.case_attributes, *log.event_attributes):
+                if addresses.attribute_label(column.table, column.name, log) in grouped_by:
+                    log.usable_column(column.name, column.table)
+
+    @property
+    def can_choose_desktops(self) -> bool:
+        """Whether the account may see the log both with and without its desktop data."""
+        visibility = self._context.visibility
+        return visibility.sees_personal_data and visibility.can_leave_out_desktops(self.log.name)
 
     @property
     def selection(self) -> Selection:
@@ -95,7 +115,8 @@ class ExplorerPage:
     @property
     def parameters(self) -> dict[str, object]:
         """What every link and form carries from one view to the next."""
-        return {"f": self.written, **self.measuring.parameters, "held": _written(self.held or ())}
+        desktops = {"desktops": "without"} if "desktops" in self._request.query_params else {}
+        return {"f": self.written, **self.measuring.parameters, "held": _written(self.held or ()), **desktops}
 
     def other_parameters(self, *names: str) -> list[tuple[str, str]]:
         """Returns the parameters of this page's address, without the named ones."""
@@ -176,6 +197,15 @@ class ExplorerPage:
         log = self.selection.log
         allowed = filter(log.may_group_by, (*log.case_attributes, *log.event_attributes))
         return {addresses.attribute_label(column.table, column.name, log): column for column in allowed}
+
+    @cached_property
+    def offered_attributes(self) -> dict[str, LogColumn]:
+        """The `attributes`, and those that name people, which can be used once the desktop data is left out."""
+        if not (self.selection.log.hides_people and self.can_choose_desktops):
+            return self.attributes
+        log = self._context.visibility.open_log(self.log.name, without_desktops=True).selection.log
+        columns = (*log.case_attributes, *log.event_attributes)
+        return self.attributes | {addresses.attribute_label(one.table, one.name, log): one for one in columns}
 
     def column_keys(self, label: str) -> addresses.Mapping:
         return addresses.column_keys(label, self.selection.log)
