@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 import textwrap
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -16,7 +17,7 @@ from tracemill.analysis.graphviz import escaped, laid_out, printable
 from tracemill.analysis.process.process_map import Activity, Edge, ProcessMap
 from tracemill.targets.exports import export_text
 
-_FONT = "Helvetica"
+_FONT, _LINE_HEIGHT = "Helvetica", 14.5
 _INK, _MUTED, _LINE, _FAINT, _SLOW = "#16263a", "#566579", "#6d7f98", "#c3ccd9", "#d1432f"
 _SHADES = ("#eef4fc", "#d3e3f8", "#a9c8f0", "#3b74c4", "#1d4c94")
 _DARK_SHADES = _SHADES[3:]
@@ -74,13 +75,13 @@ def laid_out_map(
     if caption:
         graph.graph_attr.update(fontname=_FONT, label=caption, labelloc="t", labeljust="l")
     # The limits bound the time that the layout takes.
-    graph.graph_attr.update(pad=0.3, nodesep=0.4, ranksep=0.3, nslimit=20, nslimit1=20)
-    graph.node_attr.update(fontname=_FONT, fontsize=12, shape="box", style="rounded,filled", margin="0.15,0.05")
-    graph.edge_attr.update(fontname=_FONT, fontsize=10, arrowsize=0.7)
+    graph.graph_attr.update(pad=0.15, nodesep=0.3, ranksep=0.16, nslimit=20, nslimit1=20)
+    graph.node_attr.update(fontname=_FONT, fontsize=13, shape="box", style="rounded,filled", margin="0.15,0.02")
+    graph.edge_attr.update(fontname=_FONT, fontsize=12, arrowsize=0.6)
 
     tooltips = {"graph0": process.name, "start": "Start", "end": "End"}
     for end, colour, rank in (("start", "#2b8a5c", "source"), ("end", _INK, "sink")):
-        look = {"shape": "circle", "margin": 0.03, "width": 0.6, "fontsize": 10, "fontcolor": "white"}
+        look = {"shape": "circle", "fixedsize": True, "width": 0.52, "fontsize": 11, "fontcolor": "white"}
         graph.add_node(end, id=end, label=end.title(), color=colour, fillcolor=colour, **look)
         graph.add_subgraph([end], name=f"{end}-rank", rank=rank)
     # Numbered, so that users' text is never a name in Graphviz.
@@ -99,19 +100,36 @@ def laid_out_map(
     for group in svg.iter(f"{_SVG}g"):
         for title in group.findall(f"{_SVG}title"):
             title.text = printable(tooltips[group.get("id", "")])
+        if "node" in group.get("class", "").split():
+            _centre_label(group)
     return etree.tostring(svg, encoding="unicode")
+
+
+def _centre_label(node: etree._Element) -> None:
+    """Centres a node's lines of text. Graphviz places them by the server's font, which the reader may not have."""
+    if (circle := node.find(f"{_SVG}ellipse")) is not None:
+        x, y = float(circle.attrib["cx"]), float(circle.attrib["cy"])
+    else:
+        outline = [float(number) for number in re.findall(r"-?[\d.]+", node.findall(f"{_SVG}path")[0].attrib["d"])]
+        x, y = ((min(along) + max(along)) / 2 for along in (outline[::2], outline[1::2]))
+    lines = node.findall(f"{_SVG}text")
+    for number, line in enumerate(lines):
+        middle = y + (number - (len(lines) - 1) / 2) * _LINE_HEIGHT
+        # A capital letter is about 0.7 of the font's size high, and `y` is its foot.
+        foot = middle + 0.35 * float(line.attrib["font-size"])
+        line.attrib.update({"text-anchor": "middle", "x": f"{x:.2f}", "y": f"{foot:.2f}"})
 
 
 def activity_label(name: str, figure: str) -> str:
     lines = textwrap.wrap(printable(name[:200]), 26, max_lines=3, placeholder="…") or [" "]
-    rows = [*(f"<b>{escaped(line)}</b>" for line in lines), f'<font point-size="10">{escaped(figure)}</font>']
+    rows = [*(f"<b>{escaped(line)}</b>" for line in lines), f'<font point-size="12">{escaped(figure)}</font>']
     return _stacked(rows, "center")
 
 
 def edge_layout(edge: Edge, figures: list[str], share: float, stress: float) -> Look:
     """`share` says how straight an edge is drawn, and `stress` how thick. Both are from 0 to 1."""
     # The empty lines lift a loop's label above the edges that leave its box sideways.
-    label = "".join(f"   {figure}\\l" for figure in figures) + " \\l" * 3 * (edge.source == edge.target)
+    label = f"   {' · '.join(figures)}\\l" * bool(figures) + " \\l" * 2 * (edge.source == edge.target)
     return {
         "label": label,
         "style": _STYLES[edge.kind],

@@ -1,8 +1,9 @@
 // <pan-zoom> holds an SVG drawing, which can be dragged, and zoomed by wheel, buttons or keys.
+// It shows the whole drawing, at any size of the window, until the user moves it.
 
-const MARGIN = 16;
-// Below this, labels cannot be read, so a tall drawing opens at its top instead.
-const SMALLEST_AT_FIRST = 0.62;
+const MARGIN = 8;
+// The frame grows, up to the window's height, to show a tall drawing at this scale.
+const READABLE = 0.75;
 const MOVES = { ArrowLeft: [60, 0], ArrowRight: [-60, 0], ArrowUp: [0, 60], ArrowDown: [0, -60] };
 
 customElements.define(
@@ -11,7 +12,11 @@ customElements.define(
     connectedCallback() {
       this.drawing = this.querySelector("svg");
       this.size = { width: this.drawing.width.baseVal.value, height: this.drawing.height.baseVal.value };
-      this.fit(Math.min(SMALLEST_AT_FIRST, (this.clientWidth - 2 * MARGIN) / this.size.width));
+      this.fit();
+      // Fitting changes the height, which an observer must not do in the frame in which it is called.
+      const refit = () => requestAnimationFrame(() => this.hasAttribute("data-fitted") && this.fit());
+      this.resizes = new ResizeObserver(refit);
+      this.resizes.observe(this);
       this.addEventListener("wheel", this.onWheel, { passive: false });
       this.addEventListener("pointerdown", this.onPress);
       this.addEventListener("keydown", this.onKey);
@@ -19,20 +24,24 @@ customElements.define(
       this.addEventListener("focusin", this.onFocus);
     }
 
+    disconnectedCallback() {
+      this.resizes.disconnect();
+    }
+
     place(x, y, scale) {
+      this.removeAttribute("data-fitted");
       Object.assign(this, { x, y, scale });
       this.drawing.style.transform = `translate(${x}px, ${y}px) scale(${scale})`;
     }
 
-    fit(smallest = 0) {
+    fit() {
       const { width, height } = this.size;
-      const whole = Math.min((this.clientWidth - 2 * MARGIN) / width, (this.clientHeight - 2 * MARGIN) / height, 1);
-      const scale = Math.max(whole, smallest);
-      this.place(
-        (this.clientWidth - width * scale) / 2,
-        Math.max((this.clientHeight - height * scale) / 2, MARGIN),
-        scale,
-      );
+      const byWidth = Math.min((this.clientWidth - 2 * MARGIN) / width, 1);
+      const wanted = Math.min(height * Math.min(byWidth, READABLE) + 2 * MARGIN, innerHeight - 4 * MARGIN);
+      this.style.minHeight = `${Math.round(wanted)}px`;
+      const scale = Math.min(byWidth, (this.clientHeight - 2 * MARGIN) / height);
+      this.place((this.clientWidth - width * scale) / 2, (this.clientHeight - height * scale) / 2, scale);
+      this.toggleAttribute("data-fitted", true);
     }
 
     zoom(factor, x = this.clientWidth / 2, y = this.clientHeight / 2) {
@@ -41,6 +50,8 @@ customElements.define(
     }
 
     onWheel(event) {
+      // Zooming out would show nothing more, so the wheel scrolls the page.
+      if (this.hasAttribute("data-fitted") && event.deltaY > 0 && !event.ctrlKey) return;
       event.preventDefault();
       const box = this.getBoundingClientRect();
       this.zoom(Math.exp(-event.deltaY / 500), event.clientX - box.left, event.clientY - box.top);
