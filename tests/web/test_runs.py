@@ -156,7 +156,7 @@ def test_history_has_pages_and_keeps_desktop_messages_from_viewers(server):
     admin, address = server.caller("admin"), f"{server.url}/rooms/acme/runs?result=failed"
     newer, older = (html.fromstring(admin.get(f"{address}&page={n}").text).get_element_by_id("history") for n in (1, 2))
     assert [badge.text for badge in newer.find_class("badge")] == ["failed"] * 25
-    assert newer.xpath(".//nav/a/@href") == ["/rooms/acme/runs?result=failed&page=2#history"]
+    assert newer.xpath(".//nav/a/@href") == ["/rooms/acme/runs?result=failed&page=2"]
     assert [notice.text for notice in older.find_class("notice")] == [f"Bad {HOSTILE}", f"Odd {HOSTILE}"]
     viewer = server.caller("viewer")
     for path in ("runs", "runs/desktop"):

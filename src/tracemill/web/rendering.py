@@ -1,6 +1,6 @@
 """Renders templates as pages."""
 
-from datetime import datetime
+from datetime import UTC, datetime
 from functools import partial
 from typing import Any
 from urllib.parse import quote, urlencode
@@ -8,11 +8,13 @@ from urllib.parse import quote, urlencode
 import jinja2
 from fastapi import Request
 from fastapi.responses import HTMLResponse
+from markupsafe import Markup
 
 from tracemill.analysis.dashboards.documents import CHART_FUNCTIONS
 from tracemill.server.access import RequestContext, csrf_token
 from tracemill.server.routes.runs import PipelineState, status
 from tracemill.web import wording
+from tracemill.web.freshness import Freshness, freshness
 
 SECTIONS = {"eventlog": "process", "workload": "workload", "taskmining": "desktop"}
 """Where each kind of pipeline has its pages."""
@@ -32,9 +34,15 @@ def _local(context: jinja2.runtime.Context, moment: datetime | None, *form: str)
     return wording.local(moment, context["zone"], *form)
 
 
-_FILTERS = ("number", "exact", "percent", "counted", "shortened", "streaks", "duration", "relative")
+def _relative(moment: datetime | None) -> str:
+    """Writes a time such as "38 s ago" as an element, which freshness.js keeps up to date."""
+    text = wording.relative(moment)
+    return Markup('<span data-relative="{}">{}</span>').format(moment.isoformat(), text) if moment else text
+
+
+_FILTERS = ("number", "exact", "percent", "counted", "shortened", "streaks", "duration")
 _templates.filters |= {name: getattr(wording, name) for name in _FILTERS}
-_templates.filters["local"] = _local
+_templates.filters |= {"local": _local, "relative": _relative}
 _templates.globals |= CHART_FUNCTIONS
 
 
@@ -54,6 +62,8 @@ def page(request: Request, context: RequestContext, template: str, **content: An
 
     `url(*path, **query)` and `api(...)` for addresses in the room, and `here(**changes)` for this page with other
     parameters. A parameter that is None is left out, and a list repeats it.
+
+    The page follows the runs of the pipeline or dashboard in its address. To follow others, pass `freshness`.
     """
     room, settings = context.room.name, context.project.settings
     menu = {
@@ -65,9 +75,12 @@ def page(request: Request, context: RequestContext, template: str, **content: An
         for kind, section in SECTIONS.items()
     }
     given = {name: request.query_params.getlist(name) for name in request.query_params}
+    if "freshness" not in content:
+        content["freshness"] = _freshness_by_address(request, context)
     return render(
         request,
         template,
+        rendered_at=datetime.now(UTC),
         context=context,
         room=room,
         zone=settings.timezone,
@@ -86,6 +99,14 @@ def render(request: Request, template: str, **content: Any) -> HTMLResponse:
     theme = request.cookies.get("tracemill-theme")
     text = _templates.get_template(template).render(theme=theme if theme in ("light", "dark") else "", **content)
     return HTMLResponse(text.encode(errors="replace"))
+
+
+def _freshness_by_address(request: Request, context: RequestContext) -> Freshness:
+    section = request.scope["path"].removeprefix(f"/rooms/{context.room.name}/").partition("/")[0]
+    name = request.path_params.get("name")
+    if name and section in SECTIONS.values():
+        return freshness(context, [name])
+    return freshness(context, dashboard=name if section == "dashboards" else None)
 
 
 def _leading_to(context: RequestContext, name: str) -> list[PipelineState]:

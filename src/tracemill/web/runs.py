@@ -14,10 +14,11 @@ from tracemill.server.access import Admin, Person, RequestContext
 from tracemill.server.routes.runs import status
 from tracemill.store.catalog.run_history import RunRecord
 from tracemill.web import schedule_form
+from tracemill.web.freshness import freshness
 from tracemill.web.rendering import page
 from tracemill.web.schedule_form import Outlook, ScheduleForm
 
-router = APIRouter(prefix="/runs")
+router = APIRouter()
 
 _PAGE_RUNS = 25
 _RECENT_RUNS = 30
@@ -39,7 +40,7 @@ class HistoryPage:
         return {"history": self, "runs": shown, "has_older": len(runs) > end, "seconds": _seconds}
 
 
-@router.get("")
+@router.get("/runs")
 def all_pipelines(request: Request, context: Person, history: Annotated[HistoryPage, Depends()]) -> Response:
     pipelines = context.project.settings.pipelines
     return page(
@@ -53,7 +54,7 @@ def all_pipelines(request: Request, context: Person, history: Annotated[HistoryP
     )
 
 
-@router.get("/{name}")
+@router.get("/runs/{name}")
 def one_pipeline(request: Request, context: Person, name: str, history: Annotated[HistoryPage, Depends()]) -> Response:
     pipeline, settings = context.pipeline(name), context.project.settings
     # In this order, so that the form is never older than its revision.
@@ -80,7 +81,7 @@ def one_pipeline(request: Request, context: Person, name: str, history: Annotate
     )
 
 
-@router.post("/{name}/outlook")
+@router.post("/runs/{name}/outlook")
 def preview_schedule(request: Request, context: Admin, name: str, form: ScheduleForm) -> Response:
     """Shows when a schedule would run. A half-typed one is no error, so its problem is part of the answer."""
     try:
@@ -90,7 +91,7 @@ def preview_schedule(request: Request, context: Admin, name: str, form: Schedule
     return page(request, context, "runs/outlook.html", outlook=outlook)
 
 
-@router.put("/{name}/schedule", status_code=204)
+@router.put("/runs/{name}/schedule", status_code=204)
 def save_schedule(context: Admin, name: str, form: ScheduleForm) -> None:
     context.pipeline(name)
     schedule = form.schedule()
@@ -102,6 +103,14 @@ def save_schedule(context: Admin, name: str, form: ScheduleForm) -> None:
             document["pipelines"][name]["schedule"] = schedule.written
 
     context.room.edit(change, form.revision, context.account.name)
+
+
+@router.get("/freshness")
+def page_freshness(
+    request: Request, context: Person, pipeline: Annotated[tuple[str, ...], Query()] = (), dashboard: str | None = None
+) -> Response:
+    """Tells an open page whether its figures have changed, and of the failed runs and rejected rows behind them."""
+    return page(request, context, "freshness.html", freshness=freshness(context, pipeline, dashboard))
 
 
 def _outlook(context: RequestContext, name: str, schedule: Schedule | None) -> Outlook:

@@ -1,6 +1,6 @@
 // <schedule-form> shows the fields of the chosen kind of schedule, and what the schedule would mean.
 
-import { fields, send } from "./studio.js";
+import { fields, send, serverNow } from "./studio.js";
 
 customElements.define(
   "schedule-form",
@@ -9,6 +9,15 @@ customElements.define(
       this.form = this.querySelector("form");
       this.showFields();
       this.addEventListener("input", this.onInput);
+      this.timer = setInterval(() => this.nextTimeHasPassed() && this.showOutlook(), 2000);
+    }
+
+    disconnectedCallback() {
+      clearInterval(this.timer);
+    }
+
+    nextTimeHasPassed() {
+      return Date.parse(this.querySelector(".next-times time")?.dateTime) < serverNow();
     }
 
     showFields() {
@@ -19,10 +28,14 @@ customElements.define(
       }
     }
 
-    async onInput() {
+    onInput() {
       this.showFields();
       this.querySelector(".unsaved").hidden = false;
       this.querySelector("[role=alert]").hidden = true;
+      this.showOutlook();
+    }
+
+    async showOutlook() {
       this.asking?.abort();
       this.asking = new AbortController();
       const outlook = this.querySelector(".outlook");
