@@ -69,7 +69,7 @@ class Server:
 
     def token(self, role, scratch=None):
         """Of the account that is named like its role, which is added on first use."""
-        kind = "user" if role in ("admin", "viewer") else "client"
+        kind = "user" if role in ("admin", "analyst", "viewer") else "client"
         with (scratch or self.scratches[0]).open() as project, _cheap_password_hashes():
             accounts = project.accounts
             if role not in [account.name for account in accounts.all(kind)]:

@@ -11,11 +11,12 @@ import pytest
 from tests.serving import PASSWORD
 from tracemill.server.throttle import Throttle
 
-ROLES = ("admin", "viewer", "agent", "uploader", "monitor")
+ROLES = ("admin", "analyst", "viewer", "agent", "uploader", "monitor")
 WHO_MAY = {
-    "admin viewer": """GET status, GET runs, GET runs/{run_id}, GET tables, POST sql, GET exports/{name},
+    "admin analyst viewer": """GET status, GET runs, GET runs/{run_id}, GET tables, POST sql, GET exports/{name},
         GET pipelines/{name}/totals/{by}, GET pipelines/{name}/backtest, GET logs/{name}/{view}, DELETE session""",
-    "admin": """POST runs, POST check, POST pipelines/{name}/cancel, POST pipelines/{name}/rollback,
+    "admin analyst": "POST runs, POST pipelines/{name}/cancel",
+    "admin": """POST check, POST pipelines/{name}/rollback,
         POST pipelines/{name}/clean, POST pipelines/{name}/forget, POST pipelines/{name}/preview,
         DELETE pipelines/{name}, GET pipelines/{name}/desktops, GET privacy,
         GET sources/{source}/tables, GET sources/{source}/columns""",
@@ -97,16 +98,16 @@ def test_tokens_expire(site):
 
 
 def test_a_session_cookie_needs_its_csrf_token_to_change_anything(site):
-    made = json.loads(site.acme.cli("users", "add", "analyst", "--role", "admin").stdout)
-    assert "analyst" in site.acme.cli("users", "list").stdout
+    made = json.loads(site.acme.cli("users", "add", "manager", "--role", "admin").stdout)
+    assert "manager" in site.acme.cli("users", "list").stdout
     browser = site.server.caller()
-    reply = browser.post("session", json={**made, "name": "Analyst"})
+    reply = browser.post("session", json={**made, "name": "Manager"})
     assert "httponly" in reply.headers["set-cookie"].lower()
     assert browser.get("status").status_code == 200
     assert browser.post("pipelines/raw/cancel").status_code == 403
     proof = {"X-CSRF-Token": reply.json()["csrf_token"]}
     assert browser.post("pipelines/raw/cancel", headers=proof).json() == {"cancelled": False}
-    site.acme.cli("users", "password", "analyst")
+    site.acme.cli("users", "password", "manager")
     assert browser.get("status").status_code == 401
 
 

@@ -15,6 +15,7 @@ from tracemill.cli.service_log import log_as_a_service
 from tracemill.cli.streams import piped_text
 
 if TYPE_CHECKING:
+    from tracemill.project.project import Project
     from tracemill.store.records.accounts import Kind
 
 DEFAULT_HOST, DEFAULT_PORT = "127.0.0.1", 8420
@@ -31,6 +32,7 @@ FromStdin = Annotated[bool, typer.Option("--password-stdin", help="Read the pass
 
 class UserRole(StrEnum):
     admin = "admin"
+    analyst = "analyst"
     viewer = "viewer"
 
 
@@ -65,6 +67,8 @@ def add_user(name: str, role: Annotated[UserRole, typer.Option()], from_stdin: F
     with opened() as project:
         password, generated = _password(from_stdin)
         project.accounts.add_user(name, role.value, password)
+        _audit(project, "user added", f"{name} as {role.value}")
+        _warn_if_no_admin(project)
     print(json.dumps({"name": name, "password": password}) if generated else f"Added {name}.")
 
 
@@ -74,7 +78,18 @@ def set_password(name: str, from_stdin: FromStdin = False) -> None:
     with opened() as project:
         password, generated = _password(from_stdin)
         project.accounts.set_password(name, password)
+        _audit(project, "password changed", name)
     print(json.dumps({"name": name, "password": password}) if generated else f"{name} has a new password.")
+
+
+@users.command("role")
+def set_role(name: str, role: UserRole) -> None:
+    """Give a person another role. It holds at once."""
+    with opened() as project:
+        project.accounts.set_role(name, role.value)
+        _audit(project, "role changed", f"{name} to {role.value}")
+        _warn_if_no_admin(project)
+    print(f"{name} has the role {role.value}.")
 
 
 @users.command("list")
@@ -94,6 +109,7 @@ def add_client(name: str, role: Annotated[ClientRole, typer.Option()]) -> None:
     """Add a client, and print its credentials. They cannot be shown again."""
     with opened() as project:
         print(json.dumps(project.accounts.add_client(name, role.value)))
+        _audit(project, "client added", f"{name} as {role.value}")
 
 
 @clients.command("list")
@@ -128,4 +144,22 @@ def _list(kind: "Kind") -> None:
 def _remove(kind: "Kind", name: str) -> None:
     with opened() as project:
         project.accounts.remove(kind, name)
+        _audit(project, f"{kind} removed", name)
+        if kind == "user":
+            _warn_if_no_admin(project)
     print(f"Removed {name}.")
+
+
+def _audit(project: "Project", action: str, detail: str) -> None:
+    from tracemill.store.records import audit
+
+    audit.note_account(project.store.catalog, None, action, detail)
+
+
+def _warn_if_no_admin(project: "Project") -> None:
+    if not project.accounts.has_password_admin():
+        print(
+            "No admin has a password. Add one with `tracemill users add NAME --role admin`. "
+            "Until then, `tracemill serve` on loopback prints a link that signs you in as one.",
+            file=sys.stderr,
+        )

@@ -15,6 +15,7 @@ from tracemill.pipelines.calendars import Calendar
 from tracemill.pipelines.protocol import AnyPipelineSettings, PipelineT
 from tracemill.project import lineage
 from tracemill.project.notify import Notify
+from tracemill.project.sso import SingleSignOn
 from tracemill.settings import DateOrder, Duration, SettingPathError, Settings, TableNames, Zone
 from tracemill.sources.registry import AnySourceSettings
 from tracemill.sources.settings import AgentSourceSettings
@@ -45,6 +46,7 @@ class ProjectSettings(Settings):
     agent_wait: Duration = timedelta(seconds=60)
     notify: Notify | None = None
     server: ServerSettings = Field(default_factory=ServerSettings)
+    sso: SingleSignOn | None = None
     calendars: dict[str, Calendar] = {}
     sources: dict[str, AnySourceSettings] = {}
     pipelines: Annotated[dict[str, AnyPipelineSettings], TableNames] = {}

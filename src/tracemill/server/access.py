@@ -44,6 +44,12 @@ class RequestContext:
         """Whether the account may edit event logs, their definitions and dashboards, as admins may too."""
         return self.account.role in ("admin", "analyst")
 
+    def may_run(self, name: str) -> bool:
+        """Returns whether the account may start and cancel runs of a pipeline."""
+        pipeline = self.project.settings.pipelines.get(name)
+        is_log = pipeline is not None and pipeline.type == "eventlog"
+        return self.is_admin or (self.is_analyst and is_log and name not in self.visibility.hidden)
+
     @cached_property
     def visibility(self) -> Visibility:
         project = self.project
@@ -107,10 +113,23 @@ def allowed(*roles: Role) -> Callable[..., Awaitable[RequestContext]]:
 async def _identified(room: Room, token: str) -> RequestContext | None:
     def identify() -> RequestContext | None:
         account = (project := room.project).accounts.bearer(token)
-        return RequestContext(room, project, account, token) if account else None
+        sso = project.settings.sso
+        # A provider's sessions end when the settings no longer name it.
+        if account is None or account.issuer not in (None, sso and sso.issuer):
+            return None
+        return RequestContext(room, project, account, token)
 
     # A local catalog never blocks a reader, and reading it costs less than a thread switch. A network can stall.
     return await run_in_threadpool(identify) if room.is_shared else identify()
+
+
+async def _analyst(
+    request: Request, context: Annotated[RequestContext, Depends(allowed("admin", "analyst"))]
+) -> RequestContext:
+    # The error of an edit would quote the file's mistake, which may be in a source's settings.
+    if context.room.problem and not context.is_admin and request.method != "GET":
+        raise HTTPException(409, "tracemill.yaml has a mistake, which an admin must correct first.")
+    return context
 
 
 async def _query_slot(request: Request) -> AsyncIterator[None]:
@@ -122,7 +141,7 @@ QUERY_SLOT = Depends(_query_slot, scope="function")
 """Limits how many routes scan tables at once. They wait without a thread, so uploads and agents always find one."""
 
 Admin = Annotated[RequestContext, Depends(allowed("admin"))]
-Analyst = Annotated[RequestContext, Depends(allowed("admin", "analyst"))]
+Analyst = Annotated[RequestContext, Depends(_analyst)]
 Person = Annotated[RequestContext, Depends(allowed("admin", "analyst", "viewer"))]
 Agent = Annotated[RequestContext, Depends(allowed("agent"))]
 Uploader = Annotated[RequestContext, Depends(allowed("uploader"))]

@@ -92,12 +92,12 @@ def _announce(rooms: list[Room], listener: socket.socket, *, secure: bool) -> No
         log.warning("Passwords and data cross the network unencrypted. Use --tls-cert, or a proxy that adds TLS.")
     for room in rooms:
         print(f"Serving {room.name} at {address}/rooms/{quote(room.name)}/", flush=True)
-        if room.project.accounts.all("user"):
+        if room.project.accounts.has_password_admin():
             continue
         if local:
             print(f"  Sign in with this link, which works once: {address}{one_time_link(room)}", flush=True)
         else:
-            print("  Nobody can sign in yet. Run `tracemill users add NAME --role admin`.", flush=True)
+            print("  No admin has a password yet. Run `tracemill users add NAME --role admin`.", flush=True)
 
 
 @contextmanager

@@ -79,18 +79,24 @@ def token(request: Request, fields: Annotated[list[tuple[str, str]], Depends(_fi
 @router.post("/api/v1/{room}/session")
 def sign_in(room: str, given: SignIn, request: Request, response: Response) -> Session:
     """Signs a person in, and sets a cookie. A program can send the token as a bearer token instead."""
-    person, address = (room, given.name.lower()), _address(request)
+    found, account = checked_password(request, room, given.name, given.password)
+    return begin_session(found, account, request, response)
+
+
+def checked_password(request: Request, room: str, name: str, password: str) -> tuple[Room, Account]:
+    """Returns the room and its user, or answers 401. After too many wrong passwords, it answers 429."""
+    person, address = (room, name.lower()), _address(request)
     # One name from one address gets the fewest free failures, so that nobody can cheaply lock a person out.
     free: dict[Hashable, int] = {(person, address): 5, address: 30, person: 50}
     if wait := request.app.state.throttle.attempt(free):
         raise HTTPException(429, _too_many(wait), {"Retry-After": str(wait)})
     found: Room | None = request.app.state.rooms.get(room)
     with _checking_password:
-        account = found and found.project.accounts.user(given.name, given.password)
+        account = found and found.project.accounts.user(name, password)
     if not (found and account):
         raise HTTPException(401, "The name or the password is wrong.")
     request.app.state.throttle.succeeded(*free)
-    return _begin_session(found, account, request, response)
+    return found, account
 
 
 @router.delete("/api/v1/{room}/session", status_code=204)
@@ -105,7 +111,7 @@ def follow_link(room: str, link: str, request: Request) -> Response:
     owner = found and found.project.accounts.bearer(link, "link")
     response = RedirectResponse(f"/rooms/{quote(room)}/", 303)
     if found and owner and found.project.accounts.revoke(link):
-        _begin_session(found, owner, request, response)
+        begin_session(found, owner, request, response)
     return response
 
 
@@ -114,11 +120,18 @@ def one_time_link(room: Room) -> str:
     return f"/welcome/{quote(room.name)}/{accounts.issue(accounts.owner(), LINK_LIFE, 'link')}"
 
 
-def _begin_session(room: Room, account: Account, request: Request, response: Response) -> Session:
+def begin_session(room: Room, account: Account, request: Request, response: Response) -> Session:
     token, seconds = room.project.accounts.issue(account, SESSION_LIFE), int(SESSION_LIFE.total_seconds())
-    secure = request.url.scheme == "https"
+    secure = is_secure(room, request)
     response.set_cookie(cookie_name(room.name), token, seconds, httponly=True, secure=secure, samesite="lax")
     return Session(token, csrf_token(token), seconds)
+
+
+def is_secure(room: Room, request: Request) -> bool:
+    """Returns whether the browser uses TLS, which may end at a proxy that does not say so."""
+    sso = room.project.settings.sso
+    behind_proxy = sso is not None and sso.public_url == f"https://{request.url.netloc}"
+    return request.url.scheme == "https" or behind_proxy
 
 
 def _basic_credentials(request: Request) -> tuple[str, str] | None:

@@ -6,6 +6,7 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import RedirectResponse
 
 from tracemill.server.app import refusal, status_and_reason
+from tracemill.server.room import Room
 from tracemill.web.rendering import render, room_url
 
 router = APIRouter()
@@ -22,8 +23,21 @@ def front_door(request: Request, room: str = "") -> Response:
 
 @router.get("/rooms/{room}/sign-in")
 def sign_in(request: Request, room: str, then: str = "") -> Response:
+    return sign_in_page(request, room, then)
+
+
+def sign_in_page(request: Request, room: str, then: str, problem: str | None = None) -> Response:
+    found: Room | None = request.app.state.rooms.get(room)
+    sso, then = found and found.project.settings.sso, within_room(room, then)
+    # The provider sends the browser back to the public address, so the attempt's cookie must be set there.
+    sso_address = sso and f"{sso.public_url or ''}{room_url(room, 'sso', then=then)}"
+    return render(request, "sign-in.html", room=room, then=then, sso=sso, sso_address=sso_address, problem=problem)
+
+
+def within_room(room: str, address: str) -> str:
+    """Returns the address if it is one of the room's, and otherwise the room's home page."""
     home = room_url(room)
-    return render(request, "sign-in.html", room=room, then=then if then.startswith(home) else home)
+    return address if address.startswith(home) else home
 
 
 def refusal_page(request: Request, error: Exception) -> Response:

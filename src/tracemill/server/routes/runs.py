@@ -11,7 +11,7 @@ from pydantic import Field
 
 from tracemill.project.alerts import is_stale
 from tracemill.project.status import PipelineStatus
-from tracemill.server.access import Admin, Person, RequestContext
+from tracemill.server.access import Admin, Analyst, Person, RequestContext
 from tracemill.server.bodies import Body
 from tracemill.server.timetable import next_due
 from tracemill.store.catalog.run_history import RunRecord
@@ -91,11 +91,13 @@ def one_run(context: Person, run_id: str) -> RunRecord:
 
 
 @router.post("/runs", status_code=202)
-async def start_runs(context: Admin, given: RunRequest = _EVERYTHING) -> dict[str, str | None]:
+async def start_runs(context: Analyst, given: RunRequest = _EVERYTHING) -> dict[str, str | None]:
     """Runs the pipelines, then the event logs that read them. Answers with the first `run_id` once that has begun,
     or with null if there was nothing to do."""
+    if not (given.pipelines or context.is_admin):
+        raise HTTPException(403, "Only an admin may run everything. Name the event logs to build in `pipelines`.")
     for name in given.pipelines:
-        context.pipeline(name)
+        await run_in_threadpool(_authorize_run, context, name)
     worker = context.room.workers.start("run", **given.model_dump())
     if (run_id := await asyncio.wrap_future(worker.first_run)) is None:
         worker.result.result()
@@ -103,9 +105,9 @@ async def start_runs(context: Admin, given: RunRequest = _EVERYTHING) -> dict[st
 
 
 @router.post("/pipelines/{name}/cancel")
-def cancel(context: Admin, name: str, run_id: str | None = None) -> dict[str, bool]:
+def cancel(context: Analyst, name: str, run_id: str | None = None) -> dict[str, bool]:
     """Cancels a run, and answers once it has ended. With `run_id`, any other run is left alone."""
-    context.pipeline(name)
+    _authorize_run(context, name)
     return {"cancelled": context.project.cancel(name, run_id=run_id)}
 
 
@@ -147,6 +149,12 @@ async def check(context: Admin, warnings: bool = False) -> dict[str, list[str]] 
 async def by_worker(context: RequestContext, command: str, **arguments: Any) -> Any:
     """Runs a method of `WorkerCommands` in a process of its own, and returns its result."""
     return await asyncio.wrap_future(context.room.workers.start(command, **arguments).result)
+
+
+def _authorize_run(context: RequestContext, name: str) -> None:
+    context.pipeline(name)
+    if not context.may_run(name):
+        raise HTTPException(403, f"Only an admin may run {name}. An analyst may run the event logs that they can open.")
 
 
 def _state(context: RequestContext, pipeline_status: PipelineStatus) -> PipelineState:

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from tracemill.errors import StoreError
 from tracemill.secrets import redact
 
-REVISION = "0002"
+REVISION = "0003"
 """The stored format that this release writes: the newest file in `migrations/versions`."""
 
 LOCK_WAIT_SECONDS = 30
@@ -126,6 +126,8 @@ accounts = sa.Table(
     sa.Column("role", sa.Text, nullable=False),
     sa.Column("secret_hash", sa.Text, nullable=False),
     sa.Column("created_at", Instant, nullable=False),
+    sa.Column("issuer", sa.Text),
+    sa.Column("subject", sa.Text),
 )
 
 tokens = sa.Table(

@@ -1,7 +1,8 @@
-"""The accounts that may use a project over HTTP: people with passwords, and programs with client credentials."""
+"""The accounts that may use a project over HTTP: people, and programs with client credentials."""
 
 import hashlib
 import hmac
+import itertools
 import re
 import secrets
 from contextlib import suppress
@@ -38,6 +39,8 @@ class Account:
     name: str
     role: Role
     created_at: datetime
+    issuer: str | None = None
+    """The OpenID provider through which a user signs in. Such a user has no password."""
 
 
 _ACCOUNT = sa.select(*(accounts.c[field.name] for field in fields(Account)))
@@ -70,13 +73,53 @@ class Accounts:
     def set_password(self, name: str, password: str) -> None:
         """Changes a user's password, and signs the user out everywhere."""
         user, hashed = self._named("user", name), _hashed_password(password)
+        if user.issuer:
+            raise SettingsError(f"{name} signs in through {user.issuer}, and so has no password here.")
         with self._catalog.writing() as connection:
             connection.execute(accounts.update().where(accounts.c.id == user.id).values(secret_hash=hashed))
             connection.execute(tokens.delete().where(tokens.c.account_id == user.id))
 
-    def remove(self, kind: Kind, name: str) -> None:
+    def set_role(self, name: str, role: Role, *, keep_an_admin: bool = False) -> None:
+        """Changes a user's role, also for the sessions that are open."""
+        user = self._named("user", name)
+        _check_role("user", role)
+        if user.issuer:
+            raise SettingsError(f"The role of {name} follows their groups at {user.issuer}. Change it there.")
+        with self._catalog.writing() as connection:
+            if keep_an_admin and role != "admin":
+                _refuse_last_admin(connection, user)
+            connection.execute(accounts.update().where(accounts.c.id == user.id).values(role=role))
+
+    def has_password_admin(self) -> bool:
+        """Returns whether an admin can sign in whatever a provider does."""
+        return any(user.role == "admin" and not user.issuer for user in self.all("user"))
+
+    def provider_user(self, issuer: str, subject: str) -> Account | None:
+        return self._find((accounts.c.issuer == issuer) & (accounts.c.subject == subject))[0]
+
+    def admit(self, issuer: str, subject: str, name: str, role: Role) -> Account:
+        """Returns the user whom a provider knows by `subject`, with this role. A new one is named after `name`.
+
+        The name never finds an account, since people can often choose theirs at the provider.
+        """
+        same = (accounts.c.issuer == issuer) & (accounts.c.subject == subject)
+        with self._catalog.writing() as connection:
+            if not connection.execute(accounts.update().where(same).values(role=role)).rowcount:
+                account = Account(secrets.token_hex(12), "user", _free_name(connection, name), role, now(), issuer)
+                connection.execute(accounts.insert().values(**vars(account), subject=subject, secret_hash=""))
+            return Account(*connection.execute(_ACCOUNT.where(same)).one())
+
+    def end_provider_sessions(self, *, sparing: Account) -> None:
+        """Signs out the users of providers, so that their groups are looked at again."""
+        users = sa.select(accounts.c.id).where(accounts.c.issuer.is_not(None), accounts.c.id != sparing.id)
+        with self._catalog.writing() as connection:
+            connection.execute(tokens.delete().where(tokens.c.account_id.in_(users)))
+
+    def remove(self, kind: Kind, name: str, *, keep_an_admin: bool = False) -> None:
         account = self._named(kind, name)
         with self._catalog.writing() as connection:
+            if keep_an_admin:
+                _refuse_last_admin(connection, account)
             connection.execute(accounts.delete().where(accounts.c.id == account.id))
             if account.role == "agent":
                 connection.execute(agents.delete().where(agents.c.name == account.name))
@@ -84,7 +127,7 @@ class Accounts:
     def user(self, name: str, password: str) -> Account | None:
         """Returns the user with this name and password, or None if either is wrong."""
         # Names are compared in Python, because databases differ in which letters they can put in lower case.
-        ids = [user.id for user in self.all("user") if user.name.lower() == name.lower()]
+        ids = [user.id for user in self.all("user") if user.name.lower() == name.lower() and not user.issuer]
         account, hashed = self._find(accounts.c.id.in_(ids))
         if account is None:
             # Hashing takes as long as verifying, so the delay does not reveal which names exist.
@@ -125,8 +168,7 @@ class Accounts:
     def _add(self, kind: Kind, name: str, role: Role, secret_hash: str) -> Account:
         if not re.fullmatch(r"\w[\w.@+-]{0,99}", name):
             raise SettingsError(f"{name!r} cannot be a name. Use up to 100 letters, digits and _ . @ + -")
-        if role not in ROLES[kind]:
-            raise SettingsError(f"A {kind} cannot have the role {role!r}. Choose from: {', '.join(ROLES[kind])}.")
+        _check_role(kind, role)
         account = Account(secrets.token_hex(12), kind, name, role, now())
         with self._catalog.writing() as connection:
             taken = connection.scalars(sa.select(accounts.c.name).where(accounts.c.kind == kind))
@@ -145,6 +187,27 @@ class Accounts:
         with self._catalog.reading() as connection:
             row = connection.execute(_ACCOUNT.add_columns(accounts.c.secret_hash).where(condition)).first()
         return (Account(*row[:-1]), row[-1]) if row else (None, "")
+
+
+def _check_role(kind: Kind, role: Role) -> None:
+    if role not in ROLES[kind]:
+        raise SettingsError(f"A {kind} cannot have the role {role!r}. Choose from: {', '.join(ROLES[kind])}.")
+
+
+def _refuse_last_admin(connection: sa.Connection, account: Account) -> None:
+    """A provider's admin cannot stand in for one with a password, because the provider may be down or drop them."""
+    admins = connection.execute(_ACCOUNT.where(accounts.c.kind == "user", accounts.c.role == "admin"))
+    if [admin.id for admin in admins if account.issuer or not admin.issuer] == [account.id]:
+        which = "the last admin" if account.issuer else "the last admin with a password"
+        raise SettingsError(f"{account.name} is {which}. Add another admin first.")
+
+
+def _free_name(connection: sa.Connection, wanted: str) -> str:
+    """Returns a valid name that no other account has, so that the audit trail tells them apart."""
+    taken = {"owner", *map(str.lower, connection.scalars(sa.select(accounts.c.name)))}
+    stem = re.sub(r"[^\w.@+-]+", "_", wanted).lstrip(".@+-")[:90] or "user"
+    names = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
+    return next(name for name in names if name.lower() not in taken)
 
 
 def _hashed_password(password: str) -> str:

@@ -1,4 +1,4 @@
-"""The audit log, which records who accessed personal desktop data over HTTP, and when privacy settings changed."""
+"""The audit log, which records access to personal desktop data over HTTP, and changes to privacy and accounts."""
 
 from collections.abc import Mapping
 from datetime import timedelta
@@ -16,6 +16,12 @@ _LONGEST = timedelta(days=365_000)
 def record(catalog: Catalog, *, account: str, action: str, pipeline: str, detail: str = "") -> None:
     with catalog.writing() as connection:
         _insert(connection, account=account, action=action, pipeline=pipeline, detail=detail)
+
+
+def note_account(catalog: Catalog, by: str | None, action: str, detail: str) -> None:
+    """Logs a change to who may sign in. `by` is None for the command line."""
+    with catalog.writing() as connection:
+        _insert(connection, account=by, action=action, pipeline="", detail=detail)
 
 
 def has_recent(catalog: Catalog, within: timedelta, **entry: str) -> bool:

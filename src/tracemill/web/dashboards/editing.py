@@ -11,13 +11,13 @@ from pydantic import Field, JsonValue, TypeAdapter, ValidationError
 
 from tracemill.analysis.dashboards.settings import Dashboard, Format, Limit, Tile, unit_mistake
 from tracemill.analysis.process.filters import filters_from_json
-from tracemill.errors import EditConflictError, SettingsError
+from tracemill.errors import EditConflictError, PermissionDeniedError, SettingsError
 from tracemill.project.dashboards import report
 from tracemill.project.settings_file.reading import parse_settings
-from tracemill.server.access import QUERY_SLOT, Admin, RequestContext
+from tracemill.server.access import QUERY_SLOT, Analyst, RequestContext
 from tracemill.server.bodies import Body
 from tracemill.settings import listed
-from tracemill.web.dashboards.pages import named_dashboard
+from tracemill.web.dashboards.pages import may_edit, named_dashboard
 from tracemill.web.rendering import room_url
 
 router = APIRouter()
@@ -73,7 +73,7 @@ class DashboardEdit(Edit):
 
 
 @router.post("/pin", dependencies=[QUERY_SLOT])
-def pin(context: Admin, form: Pin) -> Response:
+def pin(context: Analyst, form: Pin) -> Response:
     name, title = form.dashboard, form.new_title.strip() or "Overview"
     pinned = parse_settings(json.dumps(form.tile, ensure_ascii=False), Tile, "the tile")
     format = _format(context, context.project.settings.dashboards.get(name, Dashboard()), pinned, form)
@@ -86,6 +86,7 @@ def pin(context: Admin, form: Pin) -> Response:
             dashboards[name] = {"title": title}
         elif name not in dashboards:
             raise EditConflictError(f"The dashboard {name} is gone. Reload, and choose another.")
+        _authorize(context, Dashboard.model_validate(dashboards[name]))
         tile: Written = dict(form.tile)
         _apply(form, tile, format)
         dashboards[name] = _with_tile(dashboards[name], tile, under_its_filters=form.dashboard_filters)
@@ -95,7 +96,10 @@ def pin(context: Admin, form: Pin) -> Response:
 
 
 @router.patch("/dashboards/{name}", status_code=204)
-def change_dashboard(context: Admin, name: str, form: DashboardEdit) -> None:
+def change_dashboard(context: Analyst, name: str, form: DashboardEdit) -> None:
+    if form.schedule is not None and not context.is_admin:
+        raise PermissionDeniedError("Only an admin may change when and to whom a dashboard is mailed.")
+
     def change(written: Written) -> None:
         _set(written, "title", form.title.strip())
         _set(written, "description", form.description.strip())
@@ -109,34 +113,34 @@ def change_dashboard(context: Admin, name: str, form: DashboardEdit) -> None:
 
 
 @router.delete("/dashboards/{name}", status_code=204)
-def delete_dashboard(context: Admin, name: str, form: Edit) -> None:
+def delete_dashboard(context: Analyst, name: str, form: Edit) -> None:
     def delete(document: Written) -> None:
-        _unchanged(document, name, form)
+        _editable(context, document, name, form)
         del document["dashboards"][name]
 
     context.room.edit(delete, None, context.account.name)
 
 
 @router.post("/dashboards/{name}/filters", status_code=204)
-def add_filters(context: Admin, name: str, form: AddedFilters) -> None:
+def add_filters(context: Analyst, name: str, form: AddedFilters) -> None:
     added = [spec.as_mapping() for spec in filters_from_json(form.filters)]
     _edit(context, name, form, lambda written: _set(written, "filters", [*_list(written, "filters"), *added]))
 
 
 @router.delete("/dashboards/{name}/{section}/{position}", status_code=204)
-def remove(context: Admin, name: str, section: Literal["tiles", "filters"], position: Position, form: Edit) -> None:
+def remove(context: Analyst, name: str, section: Literal["tiles", "filters"], position: Position, form: Edit) -> None:
     _edit(context, name, form, lambda written: _list(written, section, position).pop(position))
 
 
 @router.patch("/dashboards/{name}/tiles/{position}", status_code=204, dependencies=[QUERY_SLOT])
-def change_tile(context: Admin, name: str, position: Position, form: TileEdit) -> None:
+def change_tile(context: Analyst, name: str, position: Position, form: TileEdit) -> None:
     dashboard = named_dashboard(context, name)
     format = _format(context, dashboard, dashboard.tiles[position], form) if dashboard.tiles[position:] else "number"
     _edit(context, name, form, lambda written: _apply(form, _list(written, "tiles", position)[position], format))
 
 
 @router.post("/dashboards/{name}/tiles/{position}/position", status_code=204)
-def move_tile(context: Admin, name: str, position: Position, form: Move) -> None:
+def move_tile(context: Analyst, name: str, position: Position, form: Move) -> None:
     def move(written: Written) -> None:
         tiles = _list(written, "tiles", position)
         tiles.insert(min(form.position, len(tiles)), tiles.pop(position))
@@ -146,15 +150,21 @@ def move_tile(context: Admin, name: str, position: Position, form: Move) -> None
 
 def _edit(context: RequestContext, name: str, form: Edit, change: Callable[[Written], object]) -> None:
     named_dashboard(context, name)
-    context.room.edit(lambda document: change(_unchanged(document, name, form)), None, context.account.name)
+    context.room.edit(lambda document: change(_editable(context, document, name, form)), None, context.account.name)
 
 
-def _unchanged(document: Written, name: str, form: Edit) -> Written:
+def _editable(context: RequestContext, document: Written, name: str, form: Edit) -> Written:
     """Returns the dashboard if it is still as the page showed it. Edits elsewhere in the file are no conflict."""
     written: Written | None = (document.get("dashboards") or {}).get(name)
     if written is None or Dashboard.model_validate(written).revision != form.revision:
-        raise EditConflictError("Someone else has changed this dashboard. Reload, and make your change again.")
+        raise EditConflictError("Someone else has changed this dashboard. Reload, check the form, and save again.")
+    _authorize(context, Dashboard.model_validate(written))
     return written
+
+
+def _authorize(context: RequestContext, dashboard: Dashboard) -> None:
+    if not may_edit(context, dashboard):
+        raise PermissionDeniedError("This dashboard's mail may carry desktop data, so only an admin may change it.")
 
 
 def _with_tile(dashboard: Written, tile: Written, *, under_its_filters: bool) -> Written:

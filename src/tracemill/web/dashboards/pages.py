@@ -9,14 +9,13 @@ from fastapi import APIRouter, HTTPException, Query, Request, Response
 from fastapi.responses import RedirectResponse
 from pydantic import BeforeValidator
 
-from tracemill.analysis.dashboards.evaluation import version
 from tracemill.analysis.dashboards.filter_choices import filter_choices
 from tracemill.analysis.dashboards.settings import OPTIONS, Dashboard, Format, Tile
 from tracemill.analysis.process.filters import filters_from_json
 from tracemill.errors import SettingsError, suggestion
 from tracemill.project.dashboards import report
 from tracemill.project.settings_file.reading import parse_settings
-from tracemill.server.access import QUERY_SLOT, Admin, Person, RequestContext
+from tracemill.server.access import QUERY_SLOT, Analyst, Person, RequestContext
 from tracemill.settings import parse_duration, written_duration
 from tracemill.web.dashboards.links import Links, merged, usual_periods
 from tracemill.web.rendering import page, room_url
@@ -34,32 +33,32 @@ def named_dashboard(context: RequestContext, name: str) -> Dashboard:
     return known[name]
 
 
+def may_edit(context: RequestContext, dashboard: Dashboard) -> bool:
+    """With `send_personal_data`, tiles are worked out with an admin's rights, so only an admin may choose them."""
+    return context.is_admin or (context.is_analyst and not dashboard.send_personal_data)
+
+
 @router.get("/dashboards/{name}", dependencies=[QUERY_SLOT])
 def dashboard_page(request: Request, context: Person, name: str, f: Filters = (), arrange: bool = False) -> Response:
     dashboard, settings, visibility = named_dashboard(context, name), context.project.settings, context.visibility
     filters = merged(filters_from_json(f))
-    log = dashboard.log if dashboard.log in visibility.visible.publications else None
+    log = dashboard.log if dashboard.log in visibility.published.publications.keys() - visibility.hidden else None
     if log:
-        visibility.authorize([log], "dashboard", f"{name}: values to filter by")
+        visibility.authorize_log(log, "dashboard", f"{name}: values to filter by")
     return page(
         request,
         context,
         "dashboards/dashboard.html",
         report=report(settings, visibility, name, dashboard, filters),
-        version=version(dashboard, context.published),
         links=Links(context.room.name, name, filters),
         can_filter=log is not None,
         choices=filter_choices(visibility.open_log(log).selection.log) if log else {},
         periods=usual_periods(datetime.now(ZoneInfo(settings.timezone)).date()),
-        arranging=arrange and context.is_admin,
+        may_edit=may_edit(context, dashboard),
+        arranging=arrange and may_edit(context, dashboard),
         tile_options=OPTIONS,
         written_limit=_written_limit,
     )
-
-
-@router.get("/dashboards/{name}/version")
-def dashboard_version(context: Person, name: str) -> str:
-    return version(named_dashboard(context, name), context.published)
 
 
 @router.get("/dashboards/{name}/period")
@@ -70,7 +69,7 @@ def period(context: Person, name: str, f: Filters = (), first_day: Day = None, l
 
 
 @router.get("/pin", dependencies=[QUERY_SLOT])
-def pinning_page(request: Request, context: Admin, tile: str, back: str = "", to: str = "") -> Response:
+def pinning_page(request: Request, context: Analyst, tile: str, back: str = "", to: str = "") -> Response:
     settings, home = context.project.settings, room_url(context.room.name)
     parsed = parse_settings(json.dumps(_decoded(tile), ensure_ascii=False), Tile, "the tile")
     if parsed.reads_a_log and not parsed.log:
@@ -79,14 +78,15 @@ def pinning_page(request: Request, context: Admin, tile: str, back: str = "", to
     for _, pipeline, kind in alone.named_pipelines():
         context.pipeline(pipeline, kind)
     (result,) = report(settings, context.visibility, "preview", alone).tiles
-    fitting = (name for name, one in settings.dashboards.items() if parsed.log in (None, one.log))
+    editable = {name: one for name, one in settings.dashboards.items() if may_edit(context, one)}
+    fitting = (name for name, one in editable.items() if parsed.log in (None, one.log))
     return page(
         request,
         context,
         "dashboards/pinning.html",
         result=result,
         given=parsed.model_dump(mode="json", exclude_defaults=True),
-        dashboards=settings.dashboards,
+        dashboards=editable,
         chosen=to or next(fitting, None),
         back=back if back.startswith(home) else home,
         tile_options=OPTIONS,

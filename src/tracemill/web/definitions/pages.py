@@ -16,7 +16,7 @@ from tracemill.pipelines.eventlog.settings import EventLog
 from tracemill.project.dependent_tiles import tiles_broken_by
 from tracemill.project.settings import ProjectSettings
 from tracemill.project.settings_file.editing import Change, previewed, revision_of
-from tracemill.server.access import QUERY_SLOT, Admin, RequestContext
+from tracemill.server.access import QUERY_SLOT, Analyst, RequestContext
 from tracemill.server.bodies import Body
 from tracemill.server.routes.runs import status
 from tracemill.web.definitions.forms import BasicsForm, CalendarForm, CheckForm, DefinitionForm, MeasureForm
@@ -52,7 +52,7 @@ class Removal(Body):
 @router.get("")
 def definitions(
     request: Request,
-    context: Admin,
+    context: Analyst,
     name: str,
     new: Kind | None = None,
     edit: Kind | None = None,
@@ -89,7 +89,7 @@ def definitions(
 
 
 @router.post("/preview")
-def preview_draft(request: Request, context: Admin, name: str, draft: Draft) -> Response:
+def preview_draft(request: Request, context: Analyst, name: str, draft: Draft) -> Response:
     """A draft that is half chosen is no error, so its problem is part of the answer."""
     log, form = _published(request, context, name), draft.form
     if isinstance(form, MeasureForm | CheckForm | CalendarForm) and not form.name.strip():
@@ -106,13 +106,13 @@ def preview_draft(request: Request, context: Admin, name: str, draft: Draft) -> 
 
 
 @router.put("", status_code=204)
-def save(request: Request, context: Admin, name: str, draft: Draft) -> None:
+def save(request: Request, context: Analyst, name: str, draft: Draft) -> None:
     log, form = _published(request, context, name), draft.form
     _save(context, log, lambda document: form.apply(document, log), form.revision)
 
 
 @router.delete("", status_code=204)
-def remove(request: Request, context: Admin, name: str, removal: Removal) -> None:
+def remove(request: Request, context: Analyst, name: str, removal: Removal) -> None:
     def change(document: Any) -> None:
         parent = document if removal.section == "calendars" else document["pipelines"][name]
         section = parent.get(removal.section) or {}
@@ -128,7 +128,7 @@ def remove(request: Request, context: Admin, name: str, removal: Removal) -> Non
 
 def _published(request: Request, context: RequestContext, name: str) -> PublishedLog:
     context.pipeline(name, "eventlog")
-    context.visibility.authorize([name], "page", "definitions")
+    context.visibility.authorize_log(name, "page", "definitions")
     if name not in context.published.publications:
         raise NotRunYetError(page(request, context, "explorer/waiting.html", name=name))
     return context.visibility.open_log(name).selection.log
