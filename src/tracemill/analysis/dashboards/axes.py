@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from tracemill.analysis.dashboards.results import TileResult
 
 # The least room that studio.css leaves a plot at each size, and what a character takes, in pixels.
-_PLOT_WIDTHS = {"narrow": 100, "medium": 260, "roomy": 420, "wide": 760}
+_PLOT_WIDTHS = {"narrow": 100, "small": 190, "medium": 260, "roomy": 420, "large": 580, "wide": 760}
 _CHARACTER, _SPACE = 7, 10
 _MOST_STEPS = 4
 _TIME_UNITS = (("d", 86400), ("h", 3600), ("min", 60), ("s", 1))
