@@ -59,6 +59,28 @@ EDITS = {
     "1 is not true": ("a: 1\n", put("a", True), "a: true\n"),
     "a bare key": ("a:  # later\nb:\n", put("a", {"k": ["id"]}), "a: {k: [id]}  # later\nb:\n"),
     "a literal": ("a: |\n  x\n  y\n\n# b\nb: 1\n", put("a", "z"), "a: z\n\n# b\nb: 1\n"),
+    "a comment behind >-": ("a: >-  # note\n  x # y\nb: 1\n", put("a", "z"), "a: z  # note\nb: 1\n"),
+    "lines stay lines": (
+        "a: >-  # note\n    x\n  # below\nb: 1\n",
+        put("a", "select 1\n\n  from t\n"),
+        "a: |  # note\n    select 1\n\n      from t\n  # below\nb: 1\n",
+    ),
+    "a literal in a list": ("a:\n- |  # note\n  x\n", put("a.0", 1), "a:\n- 1  # note\n"),
+    "new lines": ("a: 1\n", put("b", [{"sql": "x\ny"}]), "a: 1\nb:\n  - sql: |-\n      x\n      y\n"),
+    "unless they would take in a comment": ("a: 1\n\n    # c\n", put("b", "x\ny"), 'a: 1\nb: "x\\ny"\n\n    # c\n'),
+    "a renamed key": (
+        "t:\n  # about\n  a:  # a\n    x: 1  # x\n    y: 2\n  c: {}\n",
+        put("t", {"b": {"x": 1, "y": 3}, "c": {}}),
+        "t:\n  # about\n  b:  # a\n    x: 1  # x\n    y: 3\n  c: {}\n",
+    ),
+    "renamed in JSON": ('{"a":1}', lambda document: document.update(b=document.pop("a")), "{b: 1}"),
+    "a list becomes its item": ("a:\n  - x  # x\n  - '# y'\nb: 1\n", put("a", "x"), "a: x\n  # x\nb: 1\n"),
+    "so does one in brackets": ("a: [x,  # x\n  y]  # a\n", put("a", "x"), "a: x  # a\n  # x\n"),
+    "keys that move into a group": (
+        "a:\n  x: 1  # x\n  y: 2  # y\n",
+        put("a", {"any": [1, 2]}),
+        "a:\n  any: [1, 2]\n  # x\n  # y\n",
+    ),
     "after a literal": ("a:\n  q: |\n    x\n\nb: 1\n", put("a.r", 1), "a:\n  q: |\n    x\n  r: 1\n\nb: 1\n"),
     "added before the next section's comment": (
         "a:\n  x: 1  # x\n\n# about b\nb: 2\n",
@@ -210,6 +232,27 @@ def test_any_value_is_read_back_as_it_was_put(path, value):
     after = edited(MIXED, put(path, value), "f")
     assert said(after) == wanted
     assert after.startswith("# top\n") and after.endswith("# end\n")
+
+
+COMMENTED = """\
+a:  # 1
+  b: {c: [x,  # 2
+      y], d: 1,  # 3
+      e: 2}  # 4
+  f:
+    - g: >-  # 5
+        text
+      h: 1  # 6
+    - [1,  # 7
+       2]
+"""
+
+
+@settings(max_examples=60, derandomize=True, deadline=None)
+@given(st.sampled_from(["a", "a.b", "a.b.c", "a.f", "a.f.0", "a.f.0.g", "a.f.1"]), texts | st.just({"new": [1]}))
+def test_no_comment_is_lost_when_a_value_is_replaced(path, value):
+    after = edited(COMMENTED, put(path, value), "f")
+    assert sorted(re.findall(r"# (\d)$", after, re.MULTILINE)) == list("1234567"), after
 
 
 @pytest.fixture

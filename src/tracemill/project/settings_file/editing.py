@@ -61,12 +61,14 @@ def edited(text: str, change: Change, place: str) -> str:
     wanted = plain(current, place)
     change(wanted)
     wanted = plain(wanted, place)
-    with suppress(SettingsError):
-        # A change under an anchor also reaches its aliases. The second round gives those their values back.
-        for _ in range(2):
-            text = spliced(text, current, wanted)
-            if same(current := _document(text, place), wanted):
-                return mark + text
+    for literals, rounds in ((True, 1), (False, 2)):
+        after, reached = text, current
+        with suppress(SettingsError):
+            # A change under an anchor also reaches its aliases. The second round gives those their values back.
+            for _ in range(rounds):
+                after = spliced(after, reached, wanted, literals=literals)
+                if same(reached := _document(after, place), wanted):
+                    return mark + after
     raise SettingsError(
         f"{place} cannot take this change without another, as where a value is shared through an anchor (&name). "
         "Nothing was saved. Make the change in the file itself."
@@ -123,7 +125,7 @@ def _document(text: str, place: str) -> dict[str, Any]:
 def _text_at(file: Path, revision: str | None) -> str:
     text = _exact_text(file)
     if revision not in (None, _revision(text)):
-        raise EditConflictError(f"Someone else has changed {file.name}. Reload, and make your change again.")
+        raise EditConflictError(f"Someone else has changed {file.name}. Reload, check the form, and save again.")
     return text
 
 

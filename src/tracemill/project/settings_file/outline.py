@@ -1,7 +1,7 @@
 """Where each value stands in a YAML text."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -9,6 +9,7 @@ from ruamel.yaml import YAML, events
 
 _COLON = re.compile(r"([ \t]*:)?")
 _DASH = re.compile(r"^[^#\n]*?(-)(?=\s)", re.MULTILINE)
+_COMMENT = re.compile(r"(?<!\S)#[^\r\n]*")
 
 
 @dataclass(frozen=True)
@@ -17,7 +18,7 @@ class Node:
     end: int
     kind: type[dict[str, Any]] | type[list[Any]] | None = None
     """The type of the collection, or None for a scalar or an alias."""
-    style: Literal["block", "flow", "double-quoted", ""] = ""
+    style: Literal["block", "flow", "double-quoted", "block scalar", ""] = ""
     anchor: str | None = None
     entries: list["Entry"] = field(default_factory=list)
 
@@ -40,6 +41,26 @@ def outline(text: str) -> Node | None:
     return None if first is None else _node(first, found, text)
 
 
+def comments_in(text: str, start: int, end: int, entries: Sequence[Entry]) -> list[str]:
+    """Returns the comments in a span of the text, which holds these entries. A # inside a key or a value is none."""
+    found = []
+    for entry in entries:
+        value = entry.value
+        found += _COMMENT.findall(text, start, entry.start) + _COMMENT.findall(text, entry.head_end, value.start)
+        found += comments_of(text, value)
+        start = value.end
+    return found + _COMMENT.findall(text, start, end)
+
+
+def comments_of(text: str, node: Node) -> list[str]:
+    """Returns the comments inside a value. A block scalar can have one, behind its | or >."""
+    if node.kind:
+        return comments_in(text, node.start, node.end, node.entries)
+    if node.style == "block scalar":
+        return _COMMENT.findall(text[node.start : node.end].partition("\n")[0])
+    return []
+
+
 def _node(event: Any, following: Iterator[Any], text: str) -> Node:
     start = event.start_mark.index
     if not isinstance(event, events.CollectionStartEvent):
@@ -47,6 +68,8 @@ def _node(event: Any, following: Iterator[Any], text: str) -> Node:
         end = start + len(text[start : event.end_mark.index].rstrip(" \r\n"))
         if isinstance(event, events.AliasEvent):
             return Node(start, end)
+        if event.style in ("|", ">"):
+            return Node(start, end, style="block scalar", anchor=event.anchor)
         return Node(start, end, style="double-quoted" if event.style == '"' else "", anchor=event.anchor)
     is_mapping, entries = isinstance(event, events.MappingStartEvent), list[Entry]()
     while not isinstance(inner := next(following), events.CollectionEndEvent):
