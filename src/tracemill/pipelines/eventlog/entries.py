@@ -1,7 +1,7 @@
 """Turns each entry of `events` into rows of one common shape."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from zoneinfo import ZoneInfo
 
 from tracemill import duck
@@ -29,6 +29,14 @@ _ROLES_IN_QUERIES = ("case_id", "activity", "time", "clock", "start", "resource"
 _ENDS, _STARTS = (f"({', '.join(map(quote_literal, words))})" for words in (COMPLETIONS, STARTS))
 
 
+@dataclass(frozen=True)
+class UnreadableTime:
+    row: str
+    """Words by which a user can find the row: its file and number, its key, or its case."""
+    columns: tuple[str, ...]
+    value: str
+
+
 class MappedEntry:
     """Writes the SQL that turns the rows of one entry into events and into rejected rows."""
 
@@ -40,6 +48,7 @@ class MappedEntry:
         self._number = number
         self._origin = quote_literal(entry.origin or rows.origin)
         self._zone, self._date_order = conventions
+        self._rejects_unreadable = entry.unreadable_times == "reject"
         # A query decides its own order, even if it passes these columns on.
         self._from_files = rows.has(FILE_COLUMN) and rows.has(ROW_COLUMN) and not entry.sql
         self._entry = entry = _mapping_of_query(rows) if entry.sql else entry
@@ -97,7 +106,9 @@ class MappedEntry:
         if self.has_bare_dates:
             columns["__day_ends"] = f"case when {self._time.date_only} then {self._next_day(self._time.instant)} end"
         selected = ", ".join(f"{sql} as {quote_identifier(name)}" for name, sql in columns.items())
-        usable = f"where {self._lifecycle_is_known}" if self._lifecycle else ""
+        tests = [self._lifecycle_is_known] if self._lifecycle else []
+        tests += [f"({self._has_unreadable_time}) is not true"] if self._rejects_unreadable else []
+        usable = f"where {' and '.join(tests)}" if tests else ""
         return (
             f"select * from (select {selected} from {self._rows.relation} {usable}) "
             "where case_id is not null and activity is not null and time is not null"
@@ -108,6 +119,7 @@ class MappedEntry:
         reasons = {
             f"{self._case} is null": "'no case'",
             f"{self._activity} is null": "'no activity'",
+            **({self._has_unreadable_time: "'unreadable time'"} if self._rejects_unreadable else {}),
             f"{self._time.instant} is null": "'no time'",
         }
         if self._lifecycle:
@@ -121,6 +133,16 @@ class MappedEntry:
         )
 
     def refuse_unreadable_times(self) -> None:
+        """Raises DataError for the first cell that should hold a time and does not, unless such rows are rejected."""
+        for cell in () if self._rejects_unreadable else self.unreadable_times(limit=1):
+            raise DataError(
+                f"{self._rows.place}: {cell.value!r} in column {' and '.join(map(repr, cell.columns))} of "
+                f"{self._rows.origin} ({cell.row}) is not a time. Correct it, or leave the row out with `where` or "
+                "`unreadable_times: reject`."
+            )
+
+    def unreadable_times(self, limit: int) -> Iterator[UnreadableTime]:
+        """Yields the first `limit` cells that are not times, of the entry's `time` and then of its `start`."""
         rows = self._rows
         located_by = [FILE_COLUMN, ROW_COLUMN] if rows.has(FILE_COLUMN) and rows.has(ROW_COLUMN) else rows.key
         for columns, reading in ((self._time_columns, self._time), (self._entry.start, self._start)):
@@ -130,7 +152,7 @@ class MappedEntry:
             found = duck.rows(
                 self._db,
                 f"select {self._written(columns)} as __written, {self._case} as __case {location} "
-                f"from {rows.relation} where {reading.unreadable} order by {POSITION} limit 1",
+                f"from {rows.relation} where {reading.unreadable} order by {POSITION} limit {limit:d}",
             )
             for row in found:
                 written, case = row.pop("__written"), row.pop("__case")
@@ -138,10 +160,7 @@ class MappedEntry:
                     where = f"{row[FILE_COLUMN]}, data row {row[ROW_COLUMN]}"
                 else:
                     where = ", ".join(f"{column} = {value!r}" for column, value in row.items()) or f"case {case!r}"
-                raise DataError(
-                    f"{rows.place}: {written[:100]!r} in column {' and '.join(map(repr, columns))} of {rows.origin} "
-                    f"({where}) is not a time. Correct it, or leave the row out with `where`."
-                )
+                yield UnreadableTime(where, columns, written[:100])
 
     def start_warnings(self) -> Iterator[str]:
         """Yields warnings on events that start after they end, as when the columns are swapped, or that have no end."""
@@ -187,6 +206,10 @@ class MappedEntry:
     def _constant(self, time: ConstantTime) -> TimeReading:
         moment = time.value if time.value.tzinfo else time.value.replace(tzinfo=ZoneInfo(self._zone))
         return TimeReading(f"{quote_literal(moment.isoformat())}::timestamptz", unreadable="false", date_only="false")
+
+    @property
+    def _has_unreadable_time(self) -> str:
+        return " or ".join(reading.unreadable for reading in (self._time, self._start) if reading)
 
     @property
     def _lifecycle_is_known(self) -> str:

@@ -66,17 +66,26 @@ class Rows(Settings):
         pipeline, _, table = (self.table or "").partition(".")
         return pipeline, table
 
+    @property
+    def unqualified_names(self) -> set[str]:
+        """The tables that its SQL names with no pipeline, such as views."""
+        return {name for pipeline, name in _names_in(self._query) if not pipeline}
+
     def inputs(self, views: Mapping[str, str]) -> set[tuple[str, str]]:
-        # The line break ends a comment on the condition's last line.
-        found = _read_by(self.sql or f"select 1 where ({self.where or 'true'}\n)", views)
+        found = _read_by(self._query, views)
         return found if self.sql else found | {self.table_name}
+
+    @property
+    def _query(self) -> str:
+        # The line break ends a comment on the condition's last line.
+        return self.sql or f"select 1 where ({self.where or 'true'}\n)"
 
     @model_validator(mode="after")
     def _table_or_query(self) -> Self:
         if (self.table is None) == (self.sql is None):
             raise ValueError("give either `table` or `sql`")
         if self.sql is not None:
-            for key in sorted(self.model_fields_set - {"sql", "origin", "timezone", "date_order"}):
+            for key in sorted(self.model_fields_set - {"sql", "origin", "timezone", "date_order", "unreadable_times"}):
                 raise SettingPathError(
                     (key,), "it goes with `table`. In `sql`, the query itself names its columns and rows"
                 )
@@ -104,6 +113,7 @@ class Entry(Rows):
     origin: str | None = Field(None, min_length=1)
     timezone: Zone | None = None
     date_order: DateOrder | None = None
+    unreadable_times: Literal["fail", "reject"] = "fail"
 
     def time_spelling(self, views: Mapping[str, str], context: PipelineContext) -> tuple[str, DateOrder | None]:
         """Returns the entry's time zone and date order.
