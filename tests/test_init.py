@@ -238,10 +238,10 @@ def test_a_broken_export_gets_no_extract_that_would_read_the_next_one(tmp_path):
         start(tmp_path, activitywatch("pc")[:-9], "export.json")
 
 
-def test_the_first_file_page_shows_no_row_of_a_recording(tmp_path):
+def test_the_proposal_for_an_upload_quotes_no_row_of_a_recording(tmp_path):
     (tmp_path / "export.json").write_text(activitywatch("pc"))
     shown = review(str(tmp_path / "export.json"), tmp_path, "utf-8")
-    assert "taskmining" in shown["settings"] and "Notice" not in str(shown)
+    assert "taskmining" in shown and "Notice" not in shown
 
 
 def test_activitywatchs_own_database_is_not_extracted(tmp_path):

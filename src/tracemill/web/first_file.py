@@ -1,43 +1,27 @@
-"""Takes an empty project from a dropped file to its process map, or from a recording to its desktop work."""
+"""Saves an uploaded file as `init` proposes it, with no draft. It also takes a recording into task mining."""
 
 import asyncio
-import re
-import secrets
+import glob
+import shutil
 from pathlib import Path
 from typing import Annotated, Any
-from zoneinfo import available_timezones
 
 from fastapi import APIRouter, HTTPException, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import RedirectResponse
 
-from tracemill.errors import StoreError
-from tracemill.project.settings_file.reading import parse_document
+from tracemill.errors import SettingsError
+from tracemill.project.builder import uploads
+from tracemill.project.builder.draft import free_name, uploads_source
+from tracemill.project.settings_file.reading import parse_document, plain
 from tracemill.server.access import Admin, RequestContext
-from tracemill.server.bodies import Body, pieces
+from tracemill.server.bodies import Body
 from tracemill.server.routes.runs import by_worker
-from tracemill.system.disk import move
-from tracemill.system.filenames import is_portable
-from tracemill.web.rendering import page
-
-MAX_BYTES = 1_000_000_000
-FOLDER = "uploads"
-_NAME = re.compile(r"\w[\w .,()+&=#'-]{0,150}\.(csv|tsv|txt|json|jsonl|ndjson|parquet|xlsx|xes)(\.gz)?", re.IGNORECASE)
-_ROLES = ("case", "activity", "time")
-_ENCODINGS = {
-    "utf-8": "UTF-8",
-    "cp1252": "Windows, Western European",
-    "cp1250": "Windows, Central European",
-    "cp1251": "Windows, Cyrillic",
-    "cp932": "Windows, Japanese",
-    "gb18030": "Chinese, simplified",
-    "utf-16": "UTF-16, Excel's Unicode text",
-    "utf-16-le": "UTF-16 with no byte-order mark, little-endian",
-    "utf-16-be": "UTF-16 with no byte-order mark, big-endian",
-}
+from tracemill.web.builder.inputs import FileName, receive
+from tracemill.web.rendering import room_url
 
 router = APIRouter(prefix="/start")
 
-FileName = Annotated[str, Query(alias="file")]
 Encoding = Annotated[str, Query(max_length=30)]
 
 
@@ -53,57 +37,59 @@ class Choices(Body):
 
 @router.put("", status_code=204)
 async def upload(request: Request, context: Admin, name: FileName) -> None:
-    file = _file(context, name)
-    partial = file.with_name(f".{secrets.token_hex(8)}.partial")
-    try:
-        file.parent.mkdir(exist_ok=True)
-        with partial.open("wb") as stream:
-            async for piece in pieces(request, MAX_BYTES):
-                stream.write(piece)
-        move(partial, file)
-    except OSError as error:
-        raise StoreError(f"The file could not be stored in {file.parent}: {error.strerror}.") from error
-    finally:
-        partial.unlink(missing_ok=True)
+    _refuse_unless_empty(context)
+    await receive(request, uploads.path_of(context.project.folder, uploads.stored_name(name)))
 
 
 @router.get("")
-async def review(request: Request, context: Admin, name: FileName, encoding: Encoding = "utf-8") -> Response:
-    proposal = await by_worker(context, "propose", file=_file(context, name), encoding=encoding)
-    pipelines = parse_document(proposal["settings"], name)["pipelines"]
-    entries = pipelines.get("process", {}).get("events", [{}])
-    zones = sorted(await run_in_threadpool(available_timezones))
-    choices = {"roles": _ROLES, "zones": zones, "encodings": _ENCODINGS, "encoding": encoding}
-    found = {"file": name, "entries": entries, "is_recording": "desktop" in pipelines}
-    return page(request, context, "first-file.html", **found, **choices, **proposal)
+def review(context: Admin, name: FileName) -> Response:
+    """Opens a copy of the file in the builder."""
+    _refuse_unless_empty(context)
+    source, copy = _uploaded(context, name), uploads.new_upload(uploads.title_of(name))
+    (target := uploads.path_of(context.project.folder, copy)).parent.mkdir()
+    shutil.copyfile(source, target)
+    return RedirectResponse(room_url(context.room.name, "builder", "new", file=copy), 303)
 
 
 @router.post("", status_code=204)
-async def adopt(context: Admin, name: FileName, choices: Choices, encoding: Encoding = "utf-8") -> None:
-    proposal = await by_worker(context, "propose", file=_file(context, name), encoding=encoding)
-    proposed = _with_choices(parse_document(proposal["settings"], name), choices)
+async def adopt(context: Admin, name: FileName, choices: Choices, encoding: Encoding = "utf-8") -> Response:
+    """Saves the proposal and starts its run. The header `Location` names the page of the result."""
+    file = _uploaded(context, name)
+    text = await by_worker(context, "builder", task="propose", file=file, encoding=encoding)
+    proposed = _with_choices(plain(parse_document(text, name), name), choices)
+    added: dict[str, Any] = {}
 
     def change(document: Any) -> None:
-        if document.get("pipelines") or "data" in (document.get("sources") or {}):
-            raise HTTPException(409, "The project has pipelines now, or a source named data. Edit tracemill.yaml.")
-        proposed["sources"].update(document.get("sources") or {})
+        pipelines = document["pipelines"] = document.get("pipelines") or {}
         # Pages show times in the project's zone, and should show those of the file as they stand in it.
-        if document.get("timezone", "UTC") == "UTC":
+        if not pipelines and document.get("timezone", "UTC") == "UTC":
             document["timezone"] = choices.timezone
-        document.update(sources=proposed["sources"], pipelines=proposed["pipelines"])
+        if uploads.is_upload(name) and (recording := proposed["pipelines"].get("desktop")):
+            place = {"source": uploads_source(document), "from": glob.escape(name)}
+            added[free_name("desktop", [*pipelines, *(document.get("dashboards") or {})])] = recording | place
+        elif pipelines or "data" in (document.get("sources") or {}):
+            raise HTTPException(409, "The project has pipelines now, or a source named data. Use the builder.")
+        else:
+            document["sources"] = proposed["sources"] | (document.get("sources") or {})
+            added.update(proposed["pipelines"])
+        pipelines.update(added)
 
     await run_in_threadpool(context.room.edit, change, None, context.account.name)
-    await asyncio.wrap_future(context.room.workers.start("run", pipelines=[], full=False, since=None).first_run)
+    await asyncio.wrap_future(context.room.workers.start("run", pipelines=[*added], full=False, since=None).first_run)
+    section = "process" if "process" in added else "desktop"
+    return Response(status_code=204, headers={"Location": room_url(context.room.name, section, [*added][-1])})
 
 
-def _file(context: RequestContext, name: str) -> Path:
+def _refuse_unless_empty(context: RequestContext) -> None:
     if context.project.settings.pipelines:
-        raise HTTPException(409, "This project has pipelines already. Add the file in the data model.")
-    if not (_NAME.fullmatch(name) and is_portable(name)):
-        raise HTTPException(
-            400, f"{name!r} cannot be taken. Give a CSV, TSV, xlsx, Parquet, JSON or XES file with a plain name."
-        )
-    return context.project.folder / FOLDER / name
+        raise HTTPException(409, "This project has pipelines already. Add the file under Event logs.")
+
+
+def _uploaded(context: RequestContext, name: str) -> Path:
+    file = uploads.path_of(context.project.folder, name if uploads.is_upload(name) else uploads.stored_name(name))
+    if not file.is_file():
+        raise SettingsError(f"{file.name} is not on the server. Upload it first.")
+    return file
 
 
 def _with_choices(proposed: Any, choices: Choices) -> Any:
@@ -111,13 +97,13 @@ def _with_choices(proposed: Any, choices: Choices) -> Any:
     if not (reading := pipelines.get("desktop")):
         ((name, reading),) = pipelines["raw"]["tables"].items()
         log = pipelines.setdefault("process", {"type": "eventlog", "events": [{"table": f"raw.{name}"}]})
-        for role in _ROLES:
+        for role in ("case", "activity", "time"):
             if column := getattr(choices, role):
                 log["events"][0][role] = column
                 # An id or a packed date may have been taken for a number.
                 reading.get("types", {}).pop(column, None)
-        if choices.case:
-            log.pop("case_attributes", None)
+        for entry in (*log["events"], *log.get("case_attributes", ())) if choices.case else ():
+            entry["case"] = choices.case
     reading["timezone"] = choices.timezone
     if choices.date_order:
         reading["date_order"] = choices.date_order

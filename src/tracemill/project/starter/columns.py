@@ -100,6 +100,15 @@ def profile(sample: pa.Table, place: str) -> list[Profile]:
         ]
 
 
+def proven_date_order(columns: list[Profile]) -> DateOrder | None:
+    """Returns the order of dates that some columns prove, if other columns leave it open."""
+    shown = {order for column in columns for order in column.date_orders}
+    doubtful = [column for column in columns if column.date_order_doubt]
+    # 13/01/2024 does not show where the year is in 24-01-02.
+    spelled_alike = len({c.has_short_years for c in columns if c.date_orders or c.date_order_doubt}) < 2
+    return shown.pop() if len(shown) == 1 and doubtful and spelled_alike else None
+
+
 def _profile(db: duck.Connection, column: pa.Table, place: str, *, packed_clocks: bool = True) -> Profile:
     name, arrow_type = column.field(0).name, column.field(0).type
     db.register("sample", column)

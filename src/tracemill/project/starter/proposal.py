@@ -9,7 +9,7 @@ from tracemill import duck
 from tracemill.duck import quote_identifier
 from tracemill.pipelines.eventlog.lifecycles import COMPLETIONS
 from tracemill.project.settings_file.yaml_text import one_line
-from tracemill.project.starter.columns import NO_TIME, Profile, profile
+from tracemill.project.starter.columns import NO_TIME, Profile, profile, proven_date_order
 from tracemill.project.starter.numbers import number_settings
 from tracemill.project.starter.origins import Origin, Table
 from tracemill.project.starter.recordings import recording_caution, recording_settings
@@ -40,15 +40,7 @@ class _ProfiledTable:
 
     @property
     def date_order(self) -> DateOrder | None:
-        """Returns the order of dates that some columns prove, if other columns leave it open."""
-        shown = {order for column in self.columns for order in column.date_orders}
-        doubtful = [column for column in self.columns if column.date_order_doubt]
-        # 13/01/2024 does not show where the year is in 24-01-02.
-        spelled_alike = {c.has_short_years for c in self.columns if c.date_orders or c.date_order_doubt} != {
-            True,
-            False,
-        }
-        return shown.pop() if len(shown) == 1 and doubtful and spelled_alike else None
+        return proven_date_order(self.columns)
 
     def attributes(self, used: Iterable[Profile | None], reserved: set[str], notes: list[str]) -> dict[str, str]:
         """Returns the unused columns by their names in the log. A name that the log needs for itself is changed."""

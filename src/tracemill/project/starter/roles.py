@@ -161,6 +161,26 @@ def find_events(columns: list[Profile], primary_key: tuple[str, ...]) -> EventRo
     return CaseRows(key, steps, tuple(m for m in moments if m not in steps)) if key and len(steps) > 1 else None
 
 
+def likely_roles(columns: list[Profile]) -> tuple[dict[str, Profile | Moment], list[Moment]]:
+    """Returns each role of an event that some column fits, and the times that may be steps.
+
+    It serves a form, where half a guess is a help. `find_events` gives all roles or none.
+    """
+    plain = [column for column in columns if column.kind == "other"]
+    actual = [moment for moment in _moments(columns) if not moment.is_intended]
+    steps = [moment for moment in actual if not moment.is_record_keeping] or actual
+    start, time = _start_and_end(steps)
+    unread = [Moment((column,)) for column in columns if column.unread_time]
+    roles: dict[str, Profile | Moment | None] = {
+        "case": find_named(plain, CASE),
+        "activity": _activity(plain),
+        "time": time or next(iter(steps or unread), None),
+        "start": start if time else None,
+        "resource": find_named(plain, RESOURCE),
+    }
+    return {role: found for role, found in roles.items() if found}, steps
+
+
 def _activity(columns: list[Profile]) -> Profile | None:
     """Returns the activity's column. One that holds starts and completions counts only if no other fits."""
     others = [column for column in columns if not is_lifecycle(column) or any(map(column.is_named, ACTIVITY))]

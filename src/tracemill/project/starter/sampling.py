@@ -28,10 +28,13 @@ class Files:
 
     def sample(self, rows: int = FILE_SAMPLE_ROWS) -> pa.Table:
         """Returns the first rows of the first file."""
-        selection = Selection(table=self.names[0], chunk_rows=rows, file_format=self.format)
-        found = sample(self._source, selection)
+        found = self.numbered_rows(rows)
         added = (FILE_COLUMN, ROW_COLUMN, *([PROBLEM_COLUMN] if self.format.lenient else []))
         return found.drop_columns([name for name in added if name in found.column_names])
+
+    def numbered_rows(self, rows: int, warn: Callable[[str], None] = lambda _: None) -> pa.Table:
+        """Returns the first rows of the first file as an extract loads them, with `_file` and `_row`."""
+        return sample(self._source, Selection(table=self.names[0], chunk_rows=rows, file_format=self.format), warn)
 
     def scan(self, columns: tuple[str, ...], take: Callable[[pa.Table], None], rows: int) -> None:
         """Passes these columns of all the files to `take`, chunk by chunk, and stops after about `rows` rows."""
@@ -68,12 +71,14 @@ class Table:
         return self.files is not None and len(self.files.names) == 1 and len(self.sample) < FILE_SAMPLE_ROWS
 
 
-def sample(settings: SqlSettings | FilesSettings, selection: Selection) -> pa.Table:
+def sample(
+    settings: SqlSettings | FilesSettings, selection: Selection, warn: Callable[[str], None] = lambda _: None
+) -> pa.Table:
     """Returns about one chunk of rows from the start of the selection."""
     chunks: list[pa.Table] = []
     # Opened afresh, because a read that is broken off can spoil a connection.
     with closing(settings.open(Path.cwd())) as source, suppress(_EnoughRowsError):
-        source.read(selection, _LimitedSink(chunks.append, selection.chunk_rows))
+        source.read(selection, _LimitedSink(chunks.append, selection.chunk_rows, warn))
     return pa.concat_tables(chunks, promote_options="default")
 
 
@@ -85,6 +90,7 @@ class _EnoughRowsError(Exception):
 class _LimitedSink:
     take: Callable[[pa.Table], None]
     rows_left: int
+    warned: Callable[[str], None] = lambda _: None
 
     def write(self, chunk: pa.Table) -> None:
         self.take(chunk)
@@ -94,4 +100,5 @@ class _LimitedSink:
 
     def expect(self, rows: int) -> None: ...
 
-    def warn(self, message: str) -> None: ...
+    def warn(self, message: str) -> None:
+        self.warned(message)

@@ -1,6 +1,18 @@
-// <file-drop data-to="ADDRESS"> uploads a file that is dropped on it or chosen in it, and then goes to that address.
+// <file-drop data-to="ADDRESS"> uploads the files that are dropped on it or chosen in it.
+// With data-then, it goes to that address with a parameter `file` for each. It also sends the event `uploaded`.
 
 import { send } from "./studio.js";
+
+const MAX_BYTES = 1e9;
+
+/** Uploads a file, and gives the name by which the server knows it. */
+export async function upload(address, file) {
+  if (file.size > MAX_BYTES) {
+    throw new Error(`${file.name} is over 1 GB. Compress it with gzip, or load it through a source of files.`);
+  }
+  const reply = await send("PUT", `${address}?${new URLSearchParams({ file: file.name })}`, file);
+  return (await reply.json()).file;
+}
 
 customElements.define(
   "file-drop",
@@ -10,21 +22,28 @@ customElements.define(
         this.addEventListener(kind, (event) => {
           event.preventDefault();
           this.classList.toggle("over", kind === "dragover");
-          if (kind === "drop") this.upload(event.dataTransfer.files[0]);
+          if (kind === "drop") this.take([...event.dataTransfer.files]);
         });
       }
-      this.addEventListener("change", ({ target }) => this.upload(target.files[0]));
+      this.addEventListener("change", ({ target }) => {
+        if (target.type !== "file") return;
+        this.take([...target.files]);
+        target.value = ""; // Otherwise the same file could not be chosen again.
+      });
     }
 
-    async upload(file) {
-      if (!file) return;
-      const address = `${this.dataset.to}?${new URLSearchParams({ file: file.name })}`;
+    async take(files) {
+      const alert = this.querySelector("[role=alert]");
+      const stored = [];
+      alert.hidden = true;
       try {
-        await send("PUT", address, file);
-        document.documentElement.classList.add("working");
-        location.assign(address);
+        for (const file of files) {
+          stored.push(["file", await upload(this.dataset.to, file)]);
+          this.dispatchEvent(new CustomEvent("uploaded", { detail: stored.at(-1)[1], bubbles: true }));
+        }
+        if (stored.length && this.dataset.then) location.assign(`${this.dataset.then}?${new URLSearchParams(stored)}`);
       } catch (error) {
-        Object.assign(this.querySelector("[role=alert]"), { textContent: error.message, hidden: false });
+        Object.assign(alert, { textContent: error.message, hidden: false });
       }
     }
   },

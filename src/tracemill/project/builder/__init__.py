@@ -1,0 +1,1 @@
+"""What the event-log builder does apart from its pages: uploads, guesses, previews, and saving a draft."""
