@@ -8,16 +8,14 @@ from tracemill.project.settings import ProjectSettings
 from tracemill.store.backup import Backup
 from tracemill.store.catalog import copying
 from tracemill.store.catalog.database import Database
-from tracemill.store.folders import Folders
+from tracemill.store.folders import DATA_FOLDER, Folders
 from tracemill.store.store import Retention, Store
 from tracemill.system.disk import sync
-
-_DATA_FOLDER = ".tracemill"
 
 
 def open_store(folder: Path, settings: ProjectSettings) -> Store:
     return Store(
-        folder / _DATA_FOLDER,
+        folder / DATA_FOLDER,
         settings.memory_limit,
         database=_postgres_catalog(settings.catalog) if settings.catalog else None,
         retention=Retention(settings.keep_runs, settings.keep_audit),
@@ -29,12 +27,12 @@ def move_catalog(folder: Path, settings: ProjectSettings) -> None:
         raise SettingsError(
             "tracemill.yaml has no `catalog`. Set it to the PostgreSQL database to move the catalog to."
         )
-    copying.move_catalog(Folders(folder / _DATA_FOLDER), _postgres_catalog(settings.catalog))
+    copying.move_catalog(Folders(folder / DATA_FOLDER), _postgres_catalog(settings.catalog))
 
 
 def back_up(store: Store, settings_file: Path, into: Path) -> None:
     """Copies the data, and then the settings file, so that an unfinished backup cannot be opened as a project."""
-    data = Folders(into / _DATA_FOLDER)
+    data = Folders(into / DATA_FOLDER)
     if into.is_relative_to(store.folders.root.resolve()) or into.is_file() or any(into.glob("*")):
         raise SettingsError(f"Give the backup a new or empty folder outside {store.folders.root}, not {into}.")
     try:

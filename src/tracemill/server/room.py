@@ -2,15 +2,21 @@
 
 import logging
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from copy import deepcopy
 from pathlib import Path
+from typing import Any
 
 from tracemill.errors import SettingsError
 from tracemill.project.project import SETTINGS_FILE, Project
 from tracemill.project.settings import ProjectSettings
-from tracemill.project.settings_file.editing import Change, edit_settings
+from tracemill.project.settings_file.editing import Change, edit_settings, previewed
+from tracemill.server.edit_policy import check_edit, stored_passwords
 from tracemill.server.uploads.batching import Intake
 from tracemill.server.workers import Workers
 from tracemill.store.records import audit
+from tracemill.store.records.passwords import Passwords
 
 log = logging.getLogger(__name__)
 
@@ -25,6 +31,7 @@ class Room:
         self.problem: str | None = None
         """Why the settings file cannot be used. The last good settings then still hold, and schedules wait."""
         self.workers = Workers(self._project.folder)
+        self._passwords = Passwords(self._project.folder)
         self.intake = Intake(lambda: self.project)
         if not self.name.strip(".") or not self.name.isprintable() or set(self.name) & set("/\\"):
             raise SettingsError(f"{self.name!r} cannot stand in an address. Set another `name` in {self.file}.")
@@ -57,17 +64,48 @@ class Room:
             self._stamp = stamp
 
     def edit(self, change: Change, revision: str | None, edited_by: str) -> str:
-        """Changes the settings file and returns its new revision. With no `revision`, any version may be changed."""
+        """Changes the settings file and returns its new revision. With no `revision`, any version may be changed.
+
+        It refuses what a browser may not change, and deletes the stored passwords that the change leaves unused.
+        """
+        unused = set[str]()
+
+        def tracked(document: Any) -> None:
+            before = stored_passwords(document)
+            self._apply(change, document)
+            unused.update(before - stored_passwords(document))
+
         with self._reloading:
             self.reload()
-            saved = edit_settings(self.file, ProjectSettings, change, revision)
+            saved = edit_settings(self.file, ProjectSettings, tracked, revision)
             self.reload(edited_by)
-            return saved
+        for password_id in unused:
+            self._passwords.discard(password_id)
+        return saved
+
+    def preview(self, change: Change, revision: str | None) -> Any:
+        """Returns the document that `edit` would write, and refuses what that would refuse."""
+        return previewed(self.file, ProjectSettings, lambda document: self._apply(change, document), revision)
+
+    @contextmanager
+    def storing(self, password: str) -> Iterator[str]:
+        """Stores a password and yields its id. Afterwards it stays only if the settings file names it."""
+        password_id = self._passwords.add(password)
+        try:
+            yield password_id
+        finally:
+            if password_id.encode() not in self.file.read_bytes():
+                self._passwords.discard(password_id)
 
     def close(self) -> None:
         self.intake.close()
         self.workers.stop()
         self._project.close()
+
+    def _apply(self, change: Change, document: Any) -> None:
+        before = deepcopy(document)
+        change(document)
+        check_edit(before, document, self.file.parent)
 
     def _file_stamp(self) -> tuple[int, ...]:
         try:

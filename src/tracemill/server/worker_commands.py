@@ -17,8 +17,9 @@ import psutil
 from tracemill.errors import RunCancelledError, TracemillError, as_plain
 from tracemill.pipelines.extract.settings import Extract
 from tracemill.project.project import Project
+from tracemill.project.settings import ProjectSettings
 from tracemill.secrets import redact
-from tracemill.sources.protocol import TableLayout
+from tracemill.sources.protocol import FileSource, TableLayout
 from tracemill.store.catalog.run_history import RunRecord
 from tracemill.store.runs.observer import Observer
 from tracemill.store.runs.run import RunOptions
@@ -87,6 +88,38 @@ class WorkerCommands(Observer):
         warnings: list[str] = []
         context = replace(self._project.pipeline_context, warn=warnings.append)
         return _findings(table_problems(Extract.model_validate(pipeline), table, context), warnings)
+
+    def try_source(self, document: dict[str, Any], source: str, pattern: str) -> list[str]:
+        """Returns the names of a source's tables. `document` holds project settings that need not be saved."""
+        with self._draft(document) as draft:
+            return [table.name for table in draft.discover(source, pattern)]
+
+    def try_pipeline(self, document: dict[str, Any], pipeline: str) -> Findings:
+        """Checks one pipeline. `document` holds project settings that need not be saved."""
+        warnings: list[str] = []
+        with self._draft(document) as draft:
+            context = replace(draft.pipeline_context, warn=warnings.append)
+            return _findings(context.runner(pipeline).check(draft.store.snapshot()), warnings)
+
+    def list_files(self, source: str, pattern: str) -> list[str]:
+        """Returns the names of a source's files that match the glob `pattern`, oldest first."""
+        with self._project.pipeline_context.open_source(source) as opened:
+            return [file.name for file in opened.files(pattern)] if isinstance(opened, FileSource) else []
+
+    def sap_model(self, **choices: Any) -> tuple[dict[str, Any], list[str]]:
+        """Returns the sections that an SAP template adds for one of the project's sources, and notes."""
+        from tracemill.project.starter.sap.existing import model_sections
+
+        return model_sections(context=self._project.pipeline_context, **choices)
+
+    def _draft(self, document: dict[str, Any]) -> Project:
+        return Project(self._project.folder, ProjectSettings.model_validate(document))
+
+    def builder(self, task: str, **arguments: Any) -> Any:
+        """Reads a file, or previews a draft, for the event-log builder."""
+        from tracemill.project.builder.tasks import TASKS
+
+        return TASKS[task](self._project, **arguments)
 
     def propose(self, file: str, encoding: str | None) -> dict[str, Any]:
         """Returns what `init --from` would write for a file, with its first rows."""

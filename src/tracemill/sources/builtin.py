@@ -11,7 +11,7 @@ from tracemill.sources.settings import AgentSourceSettings, FilesSettings, JdbcS
 def _open_sql(settings: SqlSettings, folder: Path) -> Source:
     from tracemill.sources.sql import open_database
 
-    return open_database(settings.url, folder)
+    return open_database(settings.url, folder, settings.stored_password)
 
 
 def _open_jdbc(settings: JdbcSettings, folder: Path) -> Source:

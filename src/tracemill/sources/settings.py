@@ -1,22 +1,26 @@
 """The settings of the built-in kinds of source, as they stand under `sources`."""
 
 from datetime import timedelta
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from tracemill.secrets import redact
-from tracemill.settings import Duration, Names
+from tracemill.settings import Duration, Names, SettingPathError
 from tracemill.sources.registry import SourceSettings
+from tracemill.store.records.passwords import PasswordId
 
 
 class SqlSettings(SourceSettings):
     type: Literal["sql"]
     url: str = Field(repr=False)
+    stored_password: PasswordId | None = None
+    """Names a password that was typed in the browser. The source then logs on with that and nothing else."""
 
     @property
     def identity(self) -> str:
-        return redact(self.url)
+        # Moving a password from the URL into the store must not make it another database.
+        return redact(self.url.replace("@", ":***@", 1) if self.stored_password else self.url)
 
 
 class JdbcSettings(SourceSettings):
@@ -39,9 +43,19 @@ class SapSettings(SourceSettings):
     """`https://host:port` for SOAP-RFC, `rfc://host?sysnr=00` for native RFC."""
     client: str
     user: str
-    password: str = Field(repr=False)
+    password: str | None = Field(None, repr=False)
+    stored_password: PasswordId | None = None
+    """Names a password that was typed in the browser."""
     ca_file: str | None = None
     timeout: Duration = timedelta(minutes=10)
+
+    @model_validator(mode="after")
+    def _has_one_password(self) -> Self:
+        if self.password is None and self.stored_password is None:
+            raise SettingPathError((), "`password` is missing")
+        if self.password is not None and self.stored_password is not None:
+            raise SettingPathError(("stored_password",), "`password` is set too. Remove one of them")
+        return self
 
     @property
     def identity(self) -> str:

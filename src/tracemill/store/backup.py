@@ -5,7 +5,7 @@ and keeps the files that it has already copied, so each attempt has less to do.
 """
 
 import shutil
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 from tracemill.errors import StoreError, VersionExpiredError
@@ -14,6 +14,7 @@ from tracemill.store.catalog.copying import copy_catalog
 from tracemill.store.catalog.database import Catalog
 from tracemill.store.catalog.sqlite import SqliteDatabase
 from tracemill.store.folders import Folders
+from tracemill.store.records.passwords import PASSWORDS_FOLDER
 from tracemill.store.records.pseudonym_key import KEY_FILE
 from tracemill.system.disk import sync
 from tracemill.system.filenames import path_for
@@ -46,6 +47,9 @@ class Backup:
                     ) from error
         if (key := self._folders.root / KEY_FILE).exists():
             self._copy(key, self._into.root)
+        for password in (self._folders.root / PASSWORDS_FOLDER).glob("*"):
+            with suppress(FileNotFoundError):  # It was stored only while a source was tried.
+                self._copy(password, self._into.root / PASSWORDS_FOLDER)
         for path in sorted(self._into.root.rglob("*"), reverse=True):
             if path.is_file() and path.parent != self._into.root and path not in self._needed:
                 path.unlink()

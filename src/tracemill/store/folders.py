@@ -8,6 +8,8 @@ from tracemill.errors import SettingsError
 from tracemill.store.tables.delta import DeltaFolder
 from tracemill.system.filenames import path_for
 
+DATA_FOLDER = ".tracemill"
+
 
 @dataclass(frozen=True)
 class Folders:

@@ -12,6 +12,7 @@ from tracemill.sources.sap import native, soap
 from tracemill.sources.sap.calls import Caller, Logon
 from tracemill.sources.sap.system import System
 from tracemill.sources.settings import SapSettings
+from tracemill.store.records.passwords import Passwords
 
 
 def open_system(settings: SapSettings, folder: Path) -> Source:
@@ -19,7 +20,9 @@ def open_system(settings: SapSettings, folder: Path) -> Source:
     client = expand(settings.client).strip()
     if not re.fullmatch(r"[0-9]{1,3}", client):
         raise SettingsError(f'{client!r} is not an SAP client. Write its three digits, such as client: "100".')
-    logon = Logon(_address(settings.url), client.zfill(3), expand(settings.user), protect(expand(settings.password)))
+    stored = settings.stored_password
+    password = Passwords(folder).read(stored) if stored else protect(expand(settings.password or ""))
+    logon = Logon(_address(settings.url), client.zfill(3), expand(settings.user), password)
     seconds = settings.timeout.total_seconds()
     if logon.url.scheme == "rfc":
         return System(Caller(logon, native.connector(logon, seconds)))

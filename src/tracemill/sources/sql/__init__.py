@@ -5,12 +5,15 @@ from pathlib import Path
 
 from tracemill.errors import SettingsError
 from tracemill.sources.protocol import Source
-from tracemill.sources.sql.urls import resolve
+from tracemill.sources.sql.urls import resolve, with_stored_password
+from tracemill.store.records.passwords import Passwords
 
 
-def open_database(url: str, folder: Path) -> Source:
+def open_database(url: str, folder: Path, stored_password: str | None = None) -> Source:
     """Opens the database at an SQLAlchemy URL, which may hold `${NAME}`. An SQLite path is relative to `folder`."""
     resolved = resolve(url)
+    if stored_password:
+        resolved = with_stored_password(resolved, Passwords(folder), stored_password)
     if resolved.get_backend_name() == "postgresql":
         from tracemill.sources.sql.postgres import Postgres
 

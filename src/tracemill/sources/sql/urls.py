@@ -8,6 +8,7 @@ from sqlalchemy.exc import ArgumentError
 
 from tracemill.errors import SettingsError
 from tracemill.secrets import REFERENCE, expand, protect
+from tracemill.store.records.passwords import Passwords
 
 _DEFAULT_DRIVERS = {
     "postgres": "postgresql+psycopg",
@@ -43,6 +44,19 @@ def resolve(template: str) -> URL:
     for password in (url.password or "", *url.normalized_query.get("password", ())):
         protect(password)
     return url.set(drivername=_DEFAULT_DRIVERS.get(url.drivername, url.drivername))
+
+
+def with_stored_password(url: URL, passwords: Passwords, password_id: str) -> URL:
+    """Returns a URL that logs on with the stored password, and with no credentials of the server's own account."""
+    if url.password is not None:
+        raise SettingsError("The source has a password in its `url` and a `stored_password`. Remove one of them.")
+    password = passwords.read(password_id)
+    if url.get_backend_name() != "postgresql":
+        return url.set(password=password)
+    # libpq would otherwise offer PGPASSWORD, ~/.pgpass, a client certificate or a Kerberos ticket to the host.
+    no_file = str(passwords.folder / "none")
+    closed = {"passfile": no_file, "sslcert": no_file, "gssencmode": "disable", "require_auth": "!gss,!sspi"}
+    return url.set(query={**closed, **url.query, "password": password})
 
 
 def place(url: URL) -> str:

@@ -7,8 +7,6 @@ from fastapi.concurrency import run_in_threadpool
 from pydantic import Field
 
 from tracemill.errors import SettingsError
-from tracemill.project.settings import ProjectSettings
-from tracemill.project.settings_file.editing import previewed
 from tracemill.server.access import Admin, RequestContext
 from tracemill.server.bodies import Body
 from tracemill.web.model.overview import extract_of
@@ -50,15 +48,16 @@ def start_pipeline(context: Admin, new: NewPipeline) -> None:
 
 
 def add_pipeline(context: RequestContext, name: str, settings: dict[str, Any], revision: str | None = None) -> None:
+    context.room.edit(lambda document: put_pipeline(context, document, name, settings), revision, context.account.name)
+
+
+def put_pipeline(context: RequestContext, document: Any, name: str, settings: dict[str, Any]) -> None:
+    """Adds a pipeline to the document, under a name that neither the settings nor any kept tables have."""
     if name.lower() in map(str.lower, context.published.publications.keys() - context.project.settings.pipelines):
         raise SettingsError(f"The tables of an earlier pipeline {name!r} are still kept. Choose another name.")
-
-    def change(document: Any) -> None:
-        if name in (pipelines := document.get("pipelines") or {}):
-            raise SettingsError(f"There is a pipeline {name!r} already. Choose another name.")
-        document["pipelines"] = pipelines | {name: settings}
-
-    context.room.edit(change, revision, context.account.name)
+    if name in (pipelines := document.get("pipelines") or {}):
+        raise SettingsError(f"There is a pipeline {name!r} already. Choose another name.")
+    document["pipelines"] = pipelines | {name: settings}
 
 
 @router.post("/tables", status_code=204)
@@ -86,7 +85,7 @@ async def change_table(context: Admin, edit: TableChange) -> dict[str, str | lis
 
     warnings: list[str] = []
     if edit.try_first:
-        document = await run_in_threadpool(previewed, context.room.file, ProjectSettings, change, edit.revision)
+        document = await run_in_threadpool(context.room.preview, change, edit.revision)
         wanted = document["pipelines"][edit.pipeline]
         findings = await ask(context, source, "try_extracted", pipeline=wanted, table=edit.table)
         warnings = findings["warnings"]

@@ -9,6 +9,7 @@ from tracemill.server.access import RequestContext
 from tracemill.server.routes.runs import by_worker
 from tracemill.sources.protocol import TableSummary
 from tracemill.sources.settings import AgentSourceSettings
+from tracemill.store.records.agent_jobs import Agent
 
 
 def source_kind(context: RequestContext, source: str) -> str | None:
@@ -25,10 +26,15 @@ def source_kind(context: RequestContext, source: str) -> str | None:
 async def ask(context: RequestContext, source_name: str, command: str, **arguments: Any) -> Any:
     """Runs a worker's command on a source. Unlike a run, it fails at once if the source's agent is offline."""
     if isinstance(settings := context.project.settings.sources[source_name], AgentSourceSettings):
-        agent = (await run_in_threadpool(context.project.store.exchange.agents)).get(settings.agent)
-        if not (agent and agent.online):
-            raise SourceUnavailableError(f"The agent {settings.agent} is offline. Start it with `tracemill agent run`.")
+        await online_agent(context, settings.agent)
     return await by_worker(context, command, **arguments)
+
+
+async def online_agent(context: RequestContext, name: str) -> Agent:
+    agent = (await run_in_threadpool(context.project.store.exchange.agents)).get(name)
+    if not (agent and agent.online):
+        raise SourceUnavailableError(f"The agent {name} is offline. Start it with `tracemill agent run`.")
+    return agent
 
 
 async def search(context: RequestContext, source: str, words: str) -> list[TableSummary]:

@@ -62,7 +62,15 @@ class Inventory:
 
 
 def inventory_of_copy(model: Mapping[str, SapTable], place: str, project: Path, encoding: str | None) -> Inventory:
-    origin = open_origin(place, project, encoding, lambda name: any(_is_named(name, table) for table in model))
+    return inventory_of_origin(model, open_origin(place, project, encoding, lambda name: is_wanted(name, model)))
+
+
+def is_wanted(name: str, model: Mapping[str, SapTable]) -> bool:
+    """Tells whether a table or a file is named after one of the model's tables."""
+    return any(_is_named(name, table) for table in model)
+
+
+def inventory_of_origin(model: Mapping[str, SapTable], origin: Origin) -> Inventory:
     inventory = Inventory(origin.source, {}, origin.notes, encoding=origin.encoding)
     for name, table in model.items():
         if (chosen := _choose(name, origin)) and (found := _examine(name, table, chosen, inventory.notes)):

@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Mapping
 from pathlib import Path
 
 import jinja2
@@ -11,22 +12,33 @@ from tracemill.project.settings_file.yaml_text import one_line
 from tracemill.project.starter.sap.extraction import Extraction
 from tracemill.project.starter.sap.inventory import Inventory, inventory_of_copy
 from tracemill.project.starter.sap.system import inventory_of_any_system, inventory_of_system, is_sap
-from tracemill.project.starter.sap.tables import MODELS
+from tracemill.project.starter.sap.tables import MODELS, SapTable
 
 
 def model_settings(
     name: str, origin: str | None, project: Path, *, encoding: str | None = None, extension: str = ""
 ) -> tuple[str, list[str]]:
     """Returns the text of tracemill.yaml, and notes. `extension` is a template that extends the model's."""
-    if name not in MODELS:
-        raise SettingsError(f"There is no template {name!r}. {suggestion(name, MODELS)}")
-    model = MODELS[name]
+    model = model_named(name)
     if origin and is_sap(origin):
         inventory = inventory_of_system(model, origin, project)
     elif origin:
         inventory = inventory_of_copy(model, origin, project, encoding)
     else:
         inventory = inventory_of_any_system(model)
+    text, notes = written_model(name, inventory, extension)
+    return text, [*notes, "SAP stores local times. Set `timezone` to its zone."]
+
+
+def model_named(name: str) -> Mapping[str, SapTable]:
+    if name not in MODELS:
+        raise SettingsError(f"There is no template {name!r}. {suggestion(name, MODELS)}")
+    return MODELS[name]
+
+
+def written_model(name: str, inventory: Inventory, extension: str = "") -> tuple[str, list[str]]:
+    """Returns the text of tracemill.yaml for the tables in `inventory`, and notes. The first lists those it loads."""
+    model = model_named(name)
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("tracemill.project.starter.sap"),
         undefined=jinja2.StrictUndefined,
@@ -62,7 +74,7 @@ def model_settings(
     notes = [*inventory.notes, *helpers.notes()]
     text = template.render(common | {table: table for table in repairs}, notes=notes, tables=tables, repairs=repairs)
     loads = f"The pipeline `erp` loads: {', '.join(tables)}."
-    return text, [loads, *notes, "SAP stores local times. Set `timezone` to its zone."]
+    return text, [loads, *notes]
 
 
 class _TemplateHelpers:

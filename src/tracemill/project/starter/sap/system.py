@@ -37,16 +37,20 @@ def inventory_of_any_system(model: Mapping[str, SapTable]) -> Inventory:
 
 def inventory_of_system(model: Mapping[str, SapTable], address: str, project: Path) -> Inventory:
     settings = _settings(address)
-    inventory = Inventory(settings, {})
     with closing(SapSettings.model_validate(settings).open(project)) as source:
-        for position, (name, table) in enumerate(model.items()):
-            try:
-                inventory.tables[name] = _readable(source, name, table)
-            except SourceError as error:
-                # There is no model without the order and its items.
-                if position < 2 or isinstance(error, SourceUnavailableError):
-                    raise
-                inventory.notes.append(f"Left out {name}: {error}")
+        return inventory_of_source(model, source, settings)
+
+
+def inventory_of_source(model: Mapping[str, SapTable], source: Source, settings: Mapping[str, str]) -> Inventory:
+    inventory = Inventory(settings, {})
+    for position, (name, table) in enumerate(model.items()):
+        try:
+            inventory.tables[name] = _readable(source, name, table)
+        except SourceError as error:
+            # There is no model without the order and its items.
+            if position < 2 or isinstance(error, SourceUnavailableError):
+                raise
+            inventory.notes.append(f"Left out {name}: {error}")
     return inventory
 
 
