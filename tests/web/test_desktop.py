@@ -18,12 +18,14 @@ from tests.web.conftest import HOSTILE
 from tracemill import duck
 from tracemill.analysis.desktop.recorder_gaps import RecorderGap, lack_for
 from tracemill.analysis.desktop.totals import Scope, time_by_period
-from tracemill.pipelines.taskmining.rules.settings import BusinessEvent, id_of
+from tracemill.pipelines.taskmining.rules.settings import BusinessEvent, Label, id_of
 from tracemill.project.settings_file.editing import read_document
 from tracemill.server.access import RequestContext
 from tracemill.server.room import Room
 from tracemill.web.desktop.condition_form import as_group
+from tracemill.web.desktop.drafts import label_for
 from tracemill.web.desktop.frame import desktop_page
+from tracemill.web.desktop.references import Renaming
 
 SETTINGS = f"""
     timezone: Europe/Berlin
@@ -430,3 +432,136 @@ def test_any_condition_means_the_same_after_a_way_through_the_form():
         for written in (condition(2) for _ in range(40)):
             one, other = (BusinessEvent(when=way).when.sql for way in (written, as_group(written).written()))
             assert duck.value(db, f"select bool_and({one} = {other}) from events"), written
+
+
+LINKED = """
+    pipelines:
+      edited:
+        type: taskmining
+        productive: [Books]
+        labels:
+          - {application: Books, when: {ProcessName: ledger}}
+          - {screen: Entry, when: {Application: books, ActiveWindow: {starts_with: Invoice}}}
+          - {screen: Late, when: {ProcessName: ledger}}
+        tasks:
+          Book:  # Since May.
+            description: |
+              Two
+              lines
+            start: {not: {ActiveWindow: {contains: "a\\r\\nb"}}, ProcessName: mail}
+            end: {any: [{screen: Entry}]}  # The last screen.
+            restart: false  # On purpose.
+        business_events:
+          Seen: {when: {Screen: {starts_with: Ent}}, attributes: {number: {from: ActiveWindow}}}
+      steps:
+        type: eventlog
+        events: [{table: edited.Task_Steps, case: InstanceId, activity: Step, time: EndUTC, where: "Task = 'Book'"}]
+"""
+
+
+def test_a_draft_outlasts_changes_to_the_file_and_the_session(site, visit, edited):
+    site.scratch.configure(LINKED)
+    file = site.scratch.folder / "tracemill.yaml"
+    with visit(site, refusals=[401, 409]) as page:
+        page.goto("desktop/edited/rules/tasks/1")
+        start = page.get_by_role("group", name="Starts when")
+        start.get_by_role("button", name="+ Condition").click()
+        start.get_by_label("Value", exact=True).last.fill("Inbox")
+        page.get_by_label("Name", exact=True).fill("Post")
+        expect(page.locator("#found")).to_contain_text("still used by the event log steps")
+
+        first = "    tasks:\n      First: {start: {URL: a}, end: {URL: b}}\n"
+        file.write_text(file.read_text().replace("    tasks:\n", first))
+        cookies = page.context.cookies()
+        page.context.clear_cookies()
+        page.reload()
+        page.context.add_cookies(cookies)
+        page.goto("desktop/edited/rules/tasks/1")
+        expect(page.get_by_text("This is your unsaved draft.")).to_be_visible()
+        page.get_by_role("button", name="Save", exact=True).click()
+        expect(page.get_by_role("alert")).to_contain_text("still used by the event log steps")
+
+        file.write_text(file.read_text().replace("ProcessName: mail", "ProcessName: post"))
+        page.get_by_role("button", name="Save anyway").click()
+        expect(page.get_by_role("alert")).to_contain_text("Someone has changed the task “Book”")
+        page.get_by_role("button", name="Save anyway").click()
+        expect(page.locator("#tasks td a")).to_have_text(["First", "Post"])
+        page.get_by_role("link", name="First").click()
+        expect(page.get_by_label("Name", exact=True)).to_have_value("First")
+    saved = edited().tasks["Post"]
+    assert saved.description == "Two\nlines\n"
+    assert saved.start.written == {
+        "not": {"ActiveWindow": {"contains": "a\r\nb"}},
+        "ProcessName": "mail",
+        "ActiveWindow": {"contains": "Inbox"},
+    }
+    assert all(kept in file.read_text() for kept in ("Post:  # Since May.", "# The last screen.", "# On purpose."))
+
+
+def test_labels_are_renamed_overruled_and_proposed(site, visit, edited):
+    site.scratch.configure(LINKED)
+    with visit(site, refusals=[409]) as page:
+        page.goto("desktop/edited/rules")
+        expect(page.locator("#labels .numeric")).to_have_text(["8 events", "8 events", "8 events overruled"])
+        questions = [" ".join(text.split()) for text in shown(page).xpath("//main//form/@data-confirm")]
+        assert [question.partition("still used by ")[2] for question in questions] == [
+            "the list of productive applications, the label “Entry”.",
+            "the task “Book”, the business event “Seen”.",
+            "",
+            "the event log steps.",
+            "",
+        ]
+        page.get_by_role("link", name="Late").click()
+        expect(page.locator("#found")).to_contain_text("this label names none of them")
+        expect(page.locator("#found table")).to_have_count(0)
+
+        page.goto("desktop/edited/rules/labels/1")
+        page.get_by_label("Application", exact=True).fill("Ledger")
+        page.get_by_role("button", name="Save", exact=True).click()
+        page.get_by_role("link", name="Entry", exact=True).click()
+        page.get_by_label("Screen", exact=True).fill("Posting")
+        expect(page.locator("#found")).to_contain_text("puts the new name into the task “Book”.")
+        page.get_by_role("button", name="Save", exact=True).click()
+        expect(page.get_by_role("alert")).to_contain_text("still used by the business event “Seen”.")
+        page.get_by_role("button", name="Save anyway").click()
+        expect(page.locator("#tasks")).to_contain_text("4 instances")
+
+        page.get_by_role("link", name="Label Order 0").click()
+        page.get_by_label("Application", exact=True).fill("Post room")
+        page.get_by_role("button", name="Save", exact=True).click()
+        expect(page.locator("#labels tr").last).to_contain_text("3 events")
+    rules = edited()
+    assert (rules.productive, rules.labels[1].when.written["Application"]) == (("Ledger",), "Ledger")
+    assert rules.tasks["Book"].end.written == {"any": [{"screen": "Posting"}]}
+
+
+def test_a_rule_keeps_an_old_name_that_another_label_still_gives():
+    pipeline = {"productive": "excel", "tasks": {"T": {"start": {"not": {"Application": {"equals": ["Excel", "B"]}}}}}}
+    Renaming("Application", "Excel", "Plan", old_remains=True).follow(pipeline)
+    assert pipeline["productive"] == ["excel", "Plan"]
+    assert pipeline["tasks"]["T"]["start"] == {"not": {"Application": {"equals": ["Excel", "Plan", "B"]}}}
+
+
+@pytest.mark.parametrize("title", [None, "12", "(1) 2.5", " ", "Order 7\nof 9"])
+def test_the_label_that_is_proposed_for_a_window_is_valid_and_names_it(title):
+    label = Label.model_validate(label_for("crm", title, ["crm.exe"], []).written() | {"application": "CRM"})
+    with duck.connect() as db:
+        query = f"select {label.when.sql} from (select 'crm.exe' as ProcessName, ?::varchar as ActiveWindow)"
+        assert db.execute(query, [title]).fetchall() == [(True,)]
+
+
+def test_only_admins_list_a_tasks_instances_and_see_people_only_where_allowed(site, visit):
+    with visit(site) as page:
+        page.goto(f"desktop/desk/{BOOK}")
+        page.get_by_role("link", name="List the instances").click()
+        expect(page.locator("#instances tbody tr")).to_have_count(4)
+        began, person, *rest = rows(shown(page), "instances")[0]
+        path = f"mail → {HOSTILE} → solitaire → mail → ledger: Entry"
+        assert (began, len(person), rest) == ("2024-05-02 00:30:00", 10, ["6.5 min", "6.5 min", "6", path])
+        page.get_by_text("1 incomplete").click()
+        expect(page.locator("#instances tbody tr")).to_have_count(1)
+    assert ("admin",) in site.scratch.rows("select account from meta.audit where action = 'task instances by person'")
+    unnamed = fetch(site.admin, f"{BOOK}/instances", "edited")
+    assert len(rows(unnamed, "instances")[0]) == 5 and b"person=" not in html.tostring(unnamed)
+    assert site.admin.get(f"edited/{BOOK}/instances?person=a").status_code == 403
+    assert site.viewer.get(f"desk/{BOOK}/instances").status_code == 403

@@ -22,12 +22,15 @@ _OFFERED = (*LABELS, "EventType", "ProcessName", "ActiveWindow", "DomainName", "
 
 @dataclass(frozen=True)
 class Matches:
-    """The events and windows in which one condition holds."""
+    """The events in which one condition holds."""
 
     events: int
+    named: int
+    """How many of them get a name from the label. For other rules, it is all of them."""
     overruled: int
-    """How many of those events an earlier label names differently."""
+    """How many of them an earlier label names differently."""
     windows: list[Row]
+    """The windows of the `named` events."""
     gap: RecorderGap | None
 
 
@@ -38,7 +41,9 @@ class Trial:
     """The share of the active time that is spent on a named screen."""
     unlabelled: list[Row]
     label_events: list[int]
-    """For each label, the events that meet its condition."""
+    """For each label, the events that get a name from it."""
+    label_matches: list[int]
+    """For each label, the events that meet its condition, although an earlier label may name them."""
     tasks: dict[str, Row]
     business_events: dict[str, Row]
     values: dict[str, list[str]]
@@ -54,21 +59,53 @@ def try_out(
     """Tries the rules on the latest events. `rule` is the one being edited, and `name` is its name among `rules`."""
     with sample(pipeline, rules, zone, published) as db:
         share = "sum(ActiveSeconds * (Screen is not null)::int) / nullif(sum(ActiveSeconds), 0)"
-        counts = ", ".join(f"count(*) filter ({label.when.sql})" for label in rules.labels)
+        winners = _winners(rules)
+        named = ", ".join(f"count(*) filter ({number} in __winners)" for number in range(len(rules.labels)))
+        matching = ", ".join(f"count(*) filter ({label.when.sql})" for label in rules.labels)
         (whole,) = duck.rows(
             db,
-            f"select count(*) as events, {share} as labelled_share, [{counts}]::bigint[] as label_events from events",
+            f"""select count(*) as events, {share} as labelled_share, [{named}]::bigint[] as label_events,
+                [{matching}]::bigint[] as label_matches
+            from (select *, {winners} as __winners from events)""",
         )
+        wins = next((f"{n} in {winners}" for n, label in enumerate(rules.labels) if label is rule), "true")
         conditions = {key: value for key, value in rule or () if isinstance(value, Predicate)}
         return Trial(
             **whole,
-            unlabelled=duck.rows(db, f"{UNLABELLED} limit {_UNLABELLED_SHOWN}"),
+            unlabelled=_unlabelled(db),
             tasks={row["Task"]: row for row in duck.rows(db, TASKS)},
             business_events={row["BusinessEvent"]: row for row in duck.rows(db, BUSINESS_EVENTS)},
             values={column: _frequent(db, column) for column in _OFFERED},
-            matches={key: _matches(db, condition, rule) for key, condition in conditions.items()},
+            matches={key: _matches(db, condition, rule, wins) for key, condition in conditions.items()},
             attributes=_attributes(db, name) if isinstance(rule, BusinessEvent) else [],
         )
+
+
+def _winners(rules: Rules) -> str:
+    """Returns SQL for a list: the numbers of the labels that give an event its application, screen and document."""
+    cases = (
+        " ".join(f"when {label.when.sql} then {n}" for n, label in enumerate(rules.labels) if label.value(column))
+        for column in LABELS
+    )
+    return f"[{', '.join(f'case {whens} else -1 end' if whens else '-1' for whens in cases)}]"
+
+
+def _unlabelled(db: duck.Connection) -> list[Row]:
+    """Returns the largest windows that have no screen, with the `Processes` and `Domains` that cover their events."""
+    covering = "if(bool_and(coalesce({0}, '') <> '') and count(distinct {0}) <= 10, list_sort(list(distinct {0})), [])"
+    return duck.rows(
+        db,
+        f"""with largest as ({UNLABELLED} limit {_UNLABELLED_SHOWN}),
+        places as (
+            select Application, min(ActiveWindow) as Example, {covering.format("ProcessName")} as Processes,
+                {covering.format("DomainName")} as Domains
+            from events where Screen is null group by Application, {ALIKE}
+        )
+        select largest.*, Processes, Domains from largest join places
+            on largest.Application is not distinct from places.Application
+            and largest.Example is not distinct from places.Example
+        order by ActiveSeconds desc, Events desc, 1, 2""",
+    )
 
 
 def _frequent(db: duck.Connection, column: str) -> list[str]:
@@ -76,18 +113,20 @@ def _frequent(db: duck.Connection, column: str) -> list[str]:
     return [value for (value,) in db.sql(f"{query} limit {_VALUES_OFFERED}").fetchall()]
 
 
-def _matches(db: duck.Connection, condition: Predicate, rule: Rule | None) -> Matches:
+def _matches(db: duck.Connection, condition: Predicate, rule: Rule | None, wins: str) -> Matches:
     names = {label: value for label in LABELS if isinstance(rule, Label) and (value := rule.value(label))}
     overruled = " or ".join(f"{label} <> {quote_literal(value)}" for label, value in names.items()) or "false"
     held = f"from events where {condition.sql}"
-    (counts,) = duck.rows(db, f"select count(*) as events, count(*) filter ({overruled}) as overruled {held}")
+    figures = f"count(*) as events, count(*) filter ({wins}) as named, count(*) filter ({overruled}) as overruled"
+    (counts,) = duck.rows(db, f"select {figures} {held}")
     windows = duck.rows(
         db,
         f"""select min(ActiveWindow) as Example, Application, Screen, count(distinct ActiveWindow) as Titles,
             count(*) as Events
-        {held} group by {ALIKE}, Application, Screen order by Events desc, 1, 2, 3 limit {_WINDOWS_SHOWN}""",
+        {held} and {wins} group by {ALIKE}, Application, Screen
+        order by Events desc, 1, 2, 3 limit {_WINDOWS_SHOWN}""",
     )
-    return Matches(**counts, windows=windows, gap=None if windows else lack_for(db, "events", [condition]))
+    return Matches(**counts, windows=windows, gap=None if counts["events"] else lack_for(db, "events", [condition]))
 
 
 def _attributes(db: duck.Connection, business_event: str) -> list[Row]:

@@ -89,12 +89,25 @@ def draft_of(name: str, rule: Rule) -> Draft:
     return EventDraft(name=name, when=as_group(rule.when.written), attributes=attributes)
 
 
-def label_for(application: str | None, title: str | None) -> LabelDraft:
-    """Proposes a label for a window. Numbers in a title vary, so it tests the longest part without any."""
-    steady = max((part.strip(" -:,.|") for part in re.split(r"\d+", title or "")), key=len)
-    tests = (("Application", "equals", application), ("ActiveWindow", "contains", steady))
-    rows: list[Row | Group] = [Row(column=c, operator=test, values=[value]) for c, test, value in tests if value]
-    return LabelDraft(when=Group(parts=rows)) if rows else LabelDraft()
+def label_for(application: str | None, title: str | None, processes: list[str], domains: list[str]) -> LabelDraft:
+    """Proposes a label for a window, which can be saved as it is.
+
+    It tests the web domains or the processes if it can, since a label that tests the application cannot name it.
+    Numbers in a title vary, so it tests the longest part without any.
+    """
+    if not (application or title):
+        return LabelDraft()
+    places = {"DomainName": domains, "ProcessName": processes, "Application": [application] if application else []}
+    rows: list[Row | Group] = [Row(column=c, operator="equals", values=found) for c, found in places.items() if found]
+    if steady := max((part.strip(" -:,.|#/()") for part in re.split(r"\d+", title or "")), key=len):
+        window = Row(column="ActiveWindow", operator="contains", values=[steady])
+    elif title:
+        pattern = r"\d+".join(map(re.escape, re.split(r"\d+", title)))
+        window = Row(column="ActiveWindow", operator="matches", values=[f"^{pattern}$"])
+    else:
+        window = Row(column="ActiveWindow", operator="is_empty")
+    screen = " ".join(steady.split()) or application or "Window"
+    return LabelDraft(screen=screen, when=Group(parts=[*rows[:1], window]))
 
 
 def _given(**settings: object) -> Written:

@@ -9,9 +9,10 @@ from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
 from markupsafe import Markup
 from pydantic import BeforeValidator
 
+from tracemill.analysis.desktop import task_instances
 from tracemill.analysis.desktop.recorder_gaps import RecorderGap, gap_for_pastes, gap_for_task
 from tracemill.analysis.desktop.task_totals import durations, task_steps, task_summaries
-from tracemill.analysis.desktop.totals import Scope, grand_total, people, time_by_period, totals
+from tracemill.analysis.desktop.totals import Row, Scope, grand_total, people, time_by_period, totals
 from tracemill.analysis.process.drawing import Measure, draw_map
 from tracemill.server.access import QUERY_SLOT, Admin, Person, RequestContext
 from tracemill.web.desktop.charts import flow_chart, switch_grid
@@ -94,9 +95,7 @@ def tasks(request: Request, context: Person, name: str, scope: RequestedScope) -
 def task(
     request: Request, context: Person, name: str, scope: RequestedScope, task_id: int, by: Measure = "frequency"
 ) -> Response:
-    found = next((task for task in task_summaries(scope) if task["TaskId"] == task_id), None)
-    if found is None:
-        raise HTTPException(404, f"{name} has no task with the id {task_id}. It may have been renamed or removed.")
+    found = _task(scope, task_id)
     if not found["complete"]:
         gap = _task_gap(context, scope, found["Name"])
         return desktop_page(request, context, name, "task", scope=scope, task=found, gap=gap)
@@ -116,9 +115,38 @@ def task(
     )
 
 
+@router.get("/tasks/{task_id}/instances")
+def instances(
+    request: Request,
+    context: Admin,
+    name: str,
+    scope: RequestedScope,
+    task_id: int,
+    *,
+    status: task_instances.Status | None = None,
+    order: task_instances.Order = "longest",
+    page: Annotated[int, Query(ge=1, le=10**9)] = 1,
+) -> Response:
+    found, with_person = _task(scope, task_id), context.project.settings.task_mining(name).privacy.per_person
+    context.visibility.authorize([name], "task instances by person" if with_person else "task instances")
+    status = status or ("incomplete" if found["incomplete"] and not found["complete"] else "complete")
+    rows = task_instances.instances(scope, task_id, status, order, page, with_person=with_person)
+    listing = {"status": status, "order": order, "page": page, "per_page": task_instances.PER_PAGE, "instances": rows}
+    return desktop_page(request, context, name, "instances", scope=scope, task=found, **listing)
+
+
 @router.get("/people", name="people")
 def by_person(request: Request, context: Admin, name: str, scope: RequestedScope) -> Response:
     return desktop_page(request, context, name, "people", scope=scope, people=people(replace(scope, person=None)))
+
+
+def _task(scope: Scope, task_id: int) -> Row:
+    for task in task_summaries(scope):
+        if task["TaskId"] == task_id:
+            return task
+    raise HTTPException(
+        404, f"{scope.pipeline} has no task with the id {task_id}. It may have been renamed or removed."
+    )
 
 
 def _task_gap(context: RequestContext, scope: Scope, task: str) -> RecorderGap | None:

@@ -1,18 +1,11 @@
 // <rule-editor> holds the form of one label, task or business event, and a preview that follows what is typed.
+// The browser's tab keeps the draft until it is saved or cancelled, also over a reload or a new sign-in.
 
+import { addPart, fill, read } from "./rule-form.js";
 import { send } from "./studio.js";
 
 const TYPING_PAUSE = 350;
-
-const listOf = (part) => part.querySelector("[data-list]");
-const valueOf = (part, name) => part.querySelector(`[name=${name}]`).value;
-
-function condition(part) {
-  const inner = [...listOf(part).children];
-  if (part.dataset.part === "group") return { mode: valueOf(part, "mode"), parts: inner.map(condition) };
-  const values = inner.map((value) => valueOf(value, "value")).filter(Boolean);
-  return { column: valueOf(part, "column"), operator: valueOf(part, "operator"), values };
-}
+const CONFLICT = 409;
 
 customElements.define(
   "rule-editor",
@@ -22,45 +15,51 @@ customElements.define(
       this.preview = this.querySelector("#preview");
       this.form.addEventListener("input", () => this.changed());
       this.form.addEventListener("click", (event) => this.onClick(event));
-      this.form.addEventListener("submit", (event) => this.save(event));
-      this.offerValues();
+      this.form.addEventListener("submit", (event) => {
+        event.preventDefault();
+        this.save();
+      });
+      this.draftKey = `rule-draft ${location.pathname}${location.search}`;
+      const draft = sessionStorage.getItem(this.draftKey);
+      const { opened, rule } = JSON.parse(draft ?? this.dataset.saved);
+      Object.assign(this, { opened, section: rule.section });
+      fill(this.form, rule);
+      this.querySelector("[data-restored]").hidden = !draft;
+      if (draft) this.changed();
+      else this.offerValues();
     }
 
     get body() {
-      const rule = { section: this.dataset.section };
-      for (const field of this.form.querySelectorAll("[data-field]")) {
-        rule[field.name] = field.type === "checkbox" ? field.checked : field.value.trim();
-      }
-      for (const group of this.form.querySelectorAll("[data-key]")) rule[group.dataset.key] = condition(group);
-      for (const part of this.form.querySelectorAll("[data-part=attribute]")) {
-        (rule.attributes ??= []).push(
-          Object.fromEntries(["name", "column", "pattern"].map((key) => [key, valueOf(part, key)])),
-        );
-      }
-      return { ...JSON.parse(this.dataset.body), rule };
+      return { opened: this.opened, rule: read(this.form, this.section) };
     }
 
     offerValues() {
       for (const row of this.form.querySelectorAll("[data-part=row]")) {
-        for (const input of row.querySelectorAll("input"))
-          input.setAttribute("list", `values-${valueOf(row, "column")}`);
+        const column = row.querySelector("[name=column]").value;
+        for (const input of row.querySelectorAll("input")) input.setAttribute("list", `values-${column}`);
       }
     }
 
     onClick({ target }) {
       const part = target.closest("[data-part]");
       if (target.matches("[data-add]")) {
-        listOf(part).append(this.querySelector(`[data-new=${target.dataset.add}]`).content.cloneNode(true));
-        listOf(part).lastElementChild.querySelector("input, select").focus();
+        addPart(part, target.dataset.add).querySelector("input, select").focus();
+        this.changed();
       } else if (target.matches("[data-remove]")) {
         const around = part.parentElement.closest("[data-part]");
         part.remove();
         [...around.querySelectorAll(`[data-add]`)].at(-1).focus();
-      } else return;
-      this.changed();
+        this.changed();
+      } else if (target.matches("[data-anyway]")) {
+        this.save(this.form.querySelector("[role=alert]").textContent);
+      } else if (target.matches("[data-cancel], [data-discard]")) {
+        sessionStorage.removeItem(this.draftKey);
+        if (target.matches("[data-discard]")) location.reload();
+      }
     }
 
     changed() {
+      sessionStorage.setItem(this.draftKey, JSON.stringify(this.body));
       this.offerValues();
       this.preview.ariaBusy = "true";
       this.stopTrying();
@@ -84,22 +83,24 @@ customElements.define(
       }
     }
 
-    async save(event) {
-      event.preventDefault();
+    async save(acceptedWarning = "") {
       if (this.form.ariaBusy) return;
       this.form.ariaBusy = "true";
       this.stopTrying();
       try {
-        await send("POST", this.dataset.rules, this.body);
+        await send("POST", this.dataset.rules, { ...this.body, in_spite_of: acceptedWarning });
+        sessionStorage.removeItem(this.draftKey);
         location.assign(this.dataset.rules);
       } catch (error) {
-        this.complain(error.message);
+        if (this.preview.ariaBusy) await this.tryOut();
+        this.complain(error.message, error.status === CONFLICT);
         this.form.ariaBusy = null;
       }
     }
 
-    complain(reason) {
+    complain(reason, isWarning = false) {
       Object.assign(this.form.querySelector("[role=alert]"), { textContent: reason, hidden: !reason });
+      this.form.querySelector("[data-anyway]").hidden = !isWarning;
     }
   },
 );

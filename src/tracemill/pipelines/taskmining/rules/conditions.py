@@ -193,6 +193,14 @@ def checked_pattern(pattern: str) -> str:
     return pattern
 
 
+def text_passes(operator: str, operand: str, text: str) -> bool:
+    """Returns whether a text passes one test, such as `contains`, as it would in an event's label."""
+    if operator == "equals":  # This is the usual test, and needs no query.
+        return operand.lower() == text.lower()
+    query = f"select {_sql('Screen', operator, operand, check=False)} from (select {quote_literal(text)} as Screen)"
+    return bool(_checker().cursor().execute(query).fetchall()[0][0])
+
+
 def has_group(pattern: str) -> bool:
     import duckdb
 
