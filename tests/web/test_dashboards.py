@@ -160,7 +160,8 @@ def test_tiles_share_one_process_once_and_each_figure_selects_its_cases(shop, pr
     assert len(processes) == 1
     assert (time.written(time.content.points[0].value), len(time.missed)) == ("3 d", 1)
     assert values(plants) == [("North", 130), ("<b>South", 50)]
-    assert (plants.content.notes, len(plants.missed)) == (("The 2 highest of 3 are shown.",), 1)
+    assert plants.content.notes == ("The 2 highest of 3 are shown.", "Not shown, with no plant: 1 case.")
+    assert len(plants.missed) == 1
     assert values(months) == [("Jan 2024", 2), ("Feb 2024", 0), ("Mar 2024", 0), ("Apr 2024", 2)]
     assert [point.label for point in months.missed] == ["Mar 2024"]
     assert values(steps) == [("Order", 4), ("Pay", 2)]

@@ -27,14 +27,14 @@ def test_signing_in_leads_to_the_wanted_page_and_signing_out_ends_it(visit, demo
 
         menu = page.get_by_role("navigation", name="Room").get_by_role("link")
         expect(menu).to_have_text(
-            ["demo", "Home", "Steering committee", "nights", "batch", "desktop", "Run & Schedule", "Tables"]
+            ["demo", "Home", "Steering committee", "nights", "p2p", "batch", "desktop", "Run & Schedule", "Tables"]
         )
         page.get_by_role("button", name="Switch between light and dark").click()
         page.goto("")
         expect(page.locator("body")).to_have_css("background-color", "rgb(14, 19, 27)")
         expect(page.get_by_role("row", name=re.compile("^desktop"))).to_contain_text("succeeded")
         expect(page.locator(".tiles .taskmining")).to_contain_text("Totalsover at least 5 people")
-        expect(page.get_by_role("row", name=re.compile("^p2p"))).to_contain_text("for admins only")
+        expect(page.get_by_role("row", name=re.compile("^booking"))).to_contain_text("for admins only")
         page.get_by_role("button", name="Sign out").click()
         expect(page.get_by_role("heading", level=1)).to_have_text("Sign in to demo")
         page.goto("tables")
@@ -137,13 +137,14 @@ def test_a_case_of_the_demo_shows_erp_desktop_and_batch_together(visit, demo):
         expect(page.get_by_role("heading", name="Map of screens")).to_be_visible()
         page.goto("process/p2p/attributes")
         expect(page.get_by_label("Compare cases by")).to_have_value("plant")
-        assert "resource" not in page.get_by_label("Compare cases by").inner_text()
+        page.get_by_label("Compare cases by").select_option("resource")
+        expect(page.locator("#desktop-notice")).to_contain_text("without what came from desktops")
     pages = f"{demo.url}/rooms/demo/process/p2p"
-    assert demo.caller("admin").get(f"{pages}/attributes?by=resource").status_code == 403
-    for asked in ('filter={"steps":"resource"}', "by=resource", 'filter={"keep_events":{"resource":"x"}}'):
-        assert demo.caller("admin").get(f"logs/p2p/breakdown?{asked}").status_code == 403
-    assert demo.caller("viewer").get("logs/p2p/totals").status_code == 403
-    for view in ("", "/cases", "/case", "/download?format=csv"):
-        assert demo.caller("viewer").get(pages + view).status_code == 403
+    viewer = demo.caller("viewer")
+    for view in ("", "/download?format=csv"):
+        assert "Review invoice" not in viewer.get(pages + view).raise_for_status().text
+        assert viewer.get(pages.replace("p2p", "booking") + view).status_code == 403
+    steering = viewer.get("exports/steering?format=html").text
+    assert "only admins" not in steering and "depends on desktop data" not in steering
     audited = demo.scratches[0].rows("select pipeline, detail from meta.audit where account = 'admin'")
     assert {("p2p", "case"), ("desktop", "timeline")} <= set(audited)

@@ -46,17 +46,22 @@ _AGGREGATES = {
 def condition_sql(column: LogColumn, operator: Operator, value: str) -> str:
     """Returns the SQL for a condition that was chosen from menus."""
     if operator == "is empty":
-        return f"{column.as_text} is null"
+        return f"{_as_text(column)} is null"
     if not (value := value.strip()):
         raise SettingsError(f"The condition on {column.name} has no value. Type one, or choose no column.")
     if operator in ("is", "is not"):
         return f"{column.is_one_of([value])}{' is not true' * (operator == 'is not')}"
     if operator in ("starts with", "contains"):
-        return f"{operator.replace(' ', '_')}(lower({column.as_text}), {quote_literal(value.lower())})"
+        return f"{operator.replace(' ', '_')}(lower({_as_text(column)}), {quote_literal(value.lower())})"
     try:
         return f"{column.as_number} {_COMPARISONS[operator]} {Decimal(value):f}"
     except InvalidOperation:
         raise SettingsError(f"{value!r} is not a number. Write it like 1000 or 12.5.") from None
+
+
+def _as_text(column: LogColumn) -> str:
+    """Like `LogColumn.as_text`, but short enough to read in a settings file."""
+    return f"nullif(trim({column.sql}::varchar), '')"
 
 
 def both_sql(*conditions: str) -> str:
@@ -68,7 +73,7 @@ def both_sql(*conditions: str) -> str:
 def aggregate_sql(aggregate: Aggregate, column: LogColumn, activities: Sequence[str]) -> str:
     """Returns the SQL for an aggregate over a case's events. Text that is no number fails the run, with its value."""
     is_numeric = aggregate in ("sum", "mean", "least", "greatest") and column.is_text
-    call = _AGGREGATES[aggregate].format(f"{column.as_text}::double" if is_numeric else column.sql)
+    call = _AGGREGATES[aggregate].format(f"{_as_text(column)}::double" if is_numeric else column.sql)
     return f"{call} filter ({is_any_of('activity', activities)})" if activities else call
 
 
@@ -168,5 +173,6 @@ def _summary(db: duck.Connection, builder: KpiBuilder, name: str, *, is_check: b
             db, f"select count(value) as count, {figures} from (select value::double as value from {values})"
         )
         return ColumnPreview(name, numbers=numbers, examples=rows)
-    commonest = f"select value::varchar as value, count(*) as case_count from {values} group by 1 order by 2 desc, 1"
-    return ColumnPreview(name, values=duck.rows(db, f"{commonest} limit 8"), examples=rows)
+    counted = f"select value::varchar as value, count(*) as case_count from {values} group by 1"
+    commonest = f"from (from ({counted}) order by value is not null, case_count desc, value limit 8) order by 2 desc, 1"
+    return ColumnPreview(name, values=duck.rows(db, commonest), examples=rows)

@@ -1,18 +1,11 @@
-"""A few headline figures of each kind of pipeline, for the home page and the demo's tour."""
+"""A few headline figures of each kind of pipeline, for the demo's tour."""
 
-from collections.abc import Collection
 from typing import Any
 
 from tracemill import duck
 from tracemill.store.snapshot import Snapshot
 
 Row = dict[str, Any]
-
-
-def median_case_seconds(published: Snapshot, logs: Collection[str]) -> dict[str, float | None]:
-    """Returns each event log's median case duration. It reads one row for each, whatever the log's size."""
-    with published.reading() as db:
-        return {log: duck.value(db, f"select median_seconds from {published.scan((log, 'totals'))}") for log in logs}
 
 
 def log_size(published: Snapshot, log: str) -> Row:

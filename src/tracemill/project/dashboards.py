@@ -1,18 +1,21 @@
 """A project's dashboards: their results for a reader, and the warnings on their settings."""
 
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 from tracemill.analysis.dashboards.documents import as_html
-from tracemill.analysis.dashboards.evaluation import evaluate, pipelines_read
+from tracemill.analysis.dashboards.evaluation import evaluate, pipelines_read, refuse_desktop_data
 from tracemill.analysis.dashboards.mismatches import mismatches
 from tracemill.analysis.dashboards.queries import MAX_GROUPS
 from tracemill.analysis.dashboards.results import Report
 from tracemill.analysis.dashboards.settings import Dashboard
 from tracemill.analysis.process.filters import Filter
+from tracemill.analysis.process.published import PublishedLog
 from tracemill.analysis.visibility import Visibility
-from tracemill.errors import SettingsError
+from tracemill.errors import SettingsError, TracemillError
+from tracemill.pipelines.eventlog.desktop_data import WithoutDesktops
 from tracemill.pipelines.protocol import PipelineContext
 from tracemill.project import lineage
 from tracemill.project.alerts import workload_outage
@@ -70,13 +73,28 @@ def dashboard_warnings(
             continue
         found = list(mismatches(dashboard, published, settings.timezone, settings.pipelines))
         for number, tile in enumerate(dashboard.tiles if settings.notify and not dashboard.send_personal_data else ()):
-            alone = dashboard.model_copy(update={"log": dashboard.log_of(tile), "tiles": (tile,)})
-            if tile.target and pipelines_read(alone, published) & personal:
+            only_it = dashboard.model_copy(update={"tiles": (tile,)})
+            if tile.target and _withheld(only_it, published, personal, settings.timezone):
                 problem = f"Its target never alerts, as it is about personal data. {_TO_SEND_IT}"
-                found.append((("tiles", number), alone.log, problem))
-        shown = read - {tile.desktop for tile in dashboard.tiles}
-        if dashboard.mail and not dashboard.send_personal_data and (hidden := sorted(shown & personal)):
-            problem = f"The mail leaves out the tiles on {hidden[0]}, which holds personal data. {_TO_SEND_IT}"
-            found.append((("mail",), None, problem))
+                found.append((("tiles", number), dashboard.log_of(tile), problem))
+        if dashboard.mail and not dashboard.send_personal_data:
+            totals = {tile.desktop for tile in dashboard.tiles}
+            if hidden := sorted(_withheld(dashboard, published, personal, settings.timezone) - totals):
+                problem = f"The mail leaves out tiles on {hidden[0]}, which holds personal data. {_TO_SEND_IT}"
+                found.append((("mail",), None, problem))
         for keys, log, problem in found:
             yield log or name, f"{context.place_of(('dashboards', name, *keys))}: {problem}"
+
+
+def _withheld(dashboard: Dashboard, published: Snapshot, personal: set[str], zone: str) -> set[str]:
+    """Returns the personal pipelines on which a viewer, and so a mail or an alert, does not get some tile."""
+    found: set[str] = set()
+    for tile in dashboard.tiles:
+        name = dashboard.log_of(tile)
+        read = pipelines_read(dashboard.model_copy(update={"log": name, "tiles": (tile,)}), published) & personal
+        if name and read and (rest := WithoutDesktops.of(published.publications[name].state)):
+            with suppress(TracemillError):
+                refuse_desktop_data(PublishedLog(published, name, zone, without_desktops=rest), dashboard, tile)
+                continue
+        found |= read
+    return found

@@ -172,7 +172,7 @@ class _Tiles:
     def _on_opened_log(self, result: TileResult, whole: Log) -> Content | Pending:
         tile, dashboard, name = result.tile, self._dashboard, whole.name
         inherited = dashboard.filters if is_under_dashboard_filters(dashboard, tile) else ()
-        _refuse_desktop_data(whole.selection.log, tile, inherited)
+        refuse_desktop_data(whole.selection.log, dashboard, tile)
         result.takes_page_filters = name == dashboard.log
         from_page = self._page_filters if result.takes_page_filters else ()
         result.log, result.filters = name, (*inherited, *from_page, *tile.filters)
@@ -200,7 +200,7 @@ class _Tiles:
             raise NotRunError(f"{pipeline} has not published a run yet.")
 
 
-def _refuse_desktop_data(log: PublishedLog, tile: Tile, inherited: tuple[Filter, ...]) -> None:
+def refuse_desktop_data(log: PublishedLog, dashboard: Dashboard, tile: Tile) -> None:
     """Raises PermissionDeniedError for a tile that is about desktop data, if the log is without that."""
     if log.without_desktops is None:
         return
@@ -210,6 +210,7 @@ def _refuse_desktop_data(log: PublishedLog, tile: Tile, inherited: tuple[Filter,
     if tile.checks:
         every = () if log.kpis.named("check") else log.without_desktops.left_out
         log.refuse_left_out(tile.checks if isinstance(tile.checks, tuple) else every)
+    inherited = dashboard.filters if is_under_dashboard_filters(dashboard, tile) else ()
     if names_desktop_data(log, (*inherited, *tile.filters, *(tile.explain or ()))):
         raise PermissionDeniedError(f"A filter names something that {log.name} does not have without its desktop data.")
 

@@ -91,7 +91,13 @@ def chart_tile(tile: Tile, selection: Selection) -> Pending:
                 _point(tile, group or "(empty)", value, cases, inputs, _is(column.name, group))
                 for group, cases, inputs, value in rows
             ]
-            return ranked(tile, points, format, notes, by_label=column.is_number)
+            content = ranked(tile, points, format, notes, by_label=column.is_number)
+            cut = [
+                f"Not shown, with no {column.name}: {counted(cases, 'case')}."
+                for point, (group, cases, *_) in zip(points, rows, strict=True)
+                if group is None and point not in content.drawn
+            ]
+            return replace(content, notes=(*content.notes, *cut))
         dated = {
             day: _point(tile, "", value, cases, inputs, period_filter(column.name, day, unit))
             for day, cases, inputs, value in rows

@@ -60,6 +60,7 @@ def holds_codes(selection: Selection, column: LogColumn) -> bool:
 def by_value(selection: Selection, column: LogColumn, containing: str = "", count: int | None = None) -> pa.Table:
     """Returns `value, case_count, median_seconds` for the commonest values. `value_count` counts all values.
 
+    The cases that have no value always get their row, however few they are.
     Here and in `by_band`, a rate or a count has `mean_seconds` in place of the median.
     """
     matches = f"where contains(lower(value), lower({quote_literal(containing)}))" if containing else ""
@@ -67,8 +68,8 @@ def by_value(selection: Selection, column: LogColumn, containing: str = "", coun
         select value, count(*) as case_count, {selection.average}(measured) as {selection.average}_seconds,
             count(*) over () as value_count
         from ({_cases_with(selection, column, column.as_text)}) {matches}
-        group by value order by case_count desc, value limit {count or "all"}"""
-    return selection.select(query, *_tables(column))
+        group by value order by value is not null, case_count desc, value limit {count or "all"}"""
+    return selection.select(f"from ({query}) order by case_count desc, value", *_tables(column))
 
 
 def by_band(selection: Selection, column: LogColumn) -> pa.Table:

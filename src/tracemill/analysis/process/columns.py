@@ -17,6 +17,8 @@ from tracemill.store.tables.types import duck_name
 
 Level = Literal["cases", "events"]
 
+_NO_BREAK = "\N{NO-BREAK SPACE}"
+
 
 @dataclass(frozen=True)
 class LogColumn:
@@ -48,8 +50,12 @@ class LogColumn:
 
     @property
     def as_text(self) -> str:
-        """Returns SQL for the value as text, or NULL where it is empty."""
-        return f"nullif({self.sql}::varchar, '')"
+        """Returns SQL for the value as text, or NULL where it is empty or has only blanks."""
+        if not self.is_text:
+            return f"nullif({self.sql}::varchar, '')"
+        is_blank = f"trim({self.sql}, ' \t\r\n{_NO_BREAK}') = ''"
+        # trim() is slow, so only text that starts with a blank or a control character gets it.
+        return f"if(({self.sql} < '!' or prefix({self.sql}, '{_NO_BREAK}')) and {is_blank}, null, {self.sql})"
 
     @property
     def as_number(self) -> str:

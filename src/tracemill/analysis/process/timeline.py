@@ -53,6 +53,8 @@ class Detail:
 @dataclass
 class Step:
     activity: str
+    time: datetime
+    """The event's `time`, by which a case's events are ordered. It is the end of an event that has a start."""
     began: datetime
     ended: datetime
     wait_seconds: float | None
@@ -90,7 +92,7 @@ def case_timeline(selection: Selection, case_id: str, published: Snapshot) -> tu
             {_as_map([column for column in log.case_attributes if column.name in defined])} as defined
         from cases where {mine}"""
     events = f"""
-        select activity, least(start, time) as began, greatest(start, time) as ended, wait_seconds,
+        select activity, time, least(start, time) as began, greatest(start, time) as ended, wait_seconds,
             median_seconds, origin, attributes, row_number() over (partition by activity order by seq) > 1 as repeated
         from (
             select seq, activity, start, time, previous_activity, {wait} as wait_seconds, origin,
@@ -147,6 +149,7 @@ def _step(published: Snapshot, event: Row) -> Step:
     pipeline = next((name for name in pipelines if name.lower() == read), None)
     return Step(
         activity=event["activity"],
+        time=event["time"],
         began=event["began"],
         ended=event["ended"],
         wait_seconds=event["wait_seconds"],
