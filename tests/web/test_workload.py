@@ -15,7 +15,7 @@ from tests.pipelines.test_workload import DAY, Batch, utc
 from tests.scratch import Scratch
 from tests.serving import Server
 from tests.web.conftest import HOSTILE
-from tracemill.analysis.batch import deadline_report, windows
+from tracemill.analysis.batch import deadline_report, history, windows
 from tracemill.analysis.batch.outage import Outage
 from tracemill.analysis.batch.published import opened
 from tracemill.analysis.batch.windows import Window
@@ -67,6 +67,10 @@ def server(tmp_path_factory):
     batch.run("t3", MARCH - 2 * DAY, workflow="tight", start=1000, end=1700).task("only", 1400, 1700)
     batch.run("now", NOW - 600, "running", workflow="held").task("busy", 0, status="running", estimate=3000)
     batch.task("stuck", status="blocked")
+    batch.run("s1", MARCH - 30 * DAY, workflow="supply", end=500).task("deliver", 0, 500)
+    batch.run("w1", MARCH - 30 * DAY, workflow="watch", end=15_640).task("sensor", 5, 530, after="s1.deliver")
+    batch.task("flaky", 540, 600, "failed", id="flaky try", is_latest=False)
+    batch.task("flaky", 15_300, 15_600, attempt=2, after="sensor")
     batch.run("wide", MARCH - 20 * DAY, workflow="wide", end=2000)
     for number in range(2000):
         batch.task(f"part {number}", number, number + 1)
@@ -126,9 +130,9 @@ def test_a_link_opens_a_task_in_its_run_and_the_keyboard_goes_on_from_there(serv
 
         row(page, "load").click()
         expect(panel).to_contain_text("Usually 10 min: from 10 min to 35 min in its last 5 successes")
-        history = panel.get_by_label("Runtime history").get_by_role("link")
-        expect(history).to_have_count(5)
-        expect(history.nth(3)).to_have_accessible_name("2024-03-07 02:00: 35 min, ok")
+        attempts = panel.get_by_label("Runtime history").get_by_role("link")
+        expect(attempts).to_have_count(5)
+        expect(attempts.nth(3)).to_have_accessible_name("2024-03-07 02:00: 35 min, ok")
         expect(panel.get_by_label("Awaited by")).to_contain_text("external, in report")
         panel.get_by_role("link", name="send").click()
         expect(panel.locator("h2")).to_have_text("send")
@@ -234,6 +238,40 @@ def test_each_mode_has_its_own_starts_ends_and_critical_path(get, mode, fickle, 
         "join": (joined, joined + 50),
     }
     assert {name for name, task in tasks.items() if "critical" in task} == {critical, "last", "join"}
+
+
+def test_the_critical_path_accounts_for_a_retry_and_a_sensors_wait(server, visit):
+    with visit(server, "viewer") as page:
+        page.goto("workload/batch?task=w1")
+        panel = page.get_by_label("Selected task")
+        expect(panel.get_by_label("Critical path").locator("li")).to_have_text(
+            [
+                "Until sensor starts 5 s",
+                "sensor waiting for another run 8.2 min",
+                "sensor usually 30 s 30 s",
+                "Until flaky starts 10 s",
+                "flaky 1 earlier attempt, until the last one began 4.1 h",
+                "flaky 5 min",
+                "After the last task 40 s",
+                "In all 4.3 h",
+            ]
+        )
+        panel.get_by_role("link", name="sensor").first.click()
+        expect(panel.locator("dl")).to_contain_text("Its own time30 s")
+        expect(panel.get_by_label("Runtime history").get_by_role("link")).to_have_accessible_name(re.compile(" 30 s"))
+
+        page.get_by_role("link", name="Runtimes").click()
+        page.get_by_label("Find a task or workflow").fill("flaky")
+        expect(page.locator("tbody tr")).to_have_text([re.compile(r"flaky.*only on retries.*5 min", re.S)])
+        page.get_by_label("Find a task or workflow").fill("stuck")
+        expect(page.locator("tbody tr")).to_have_text([re.compile("It has not succeeded yet")])
+
+
+@pytest.mark.parametrize("mode", ["realistic", "pessimistic"])
+def test_each_critical_path_adds_up_to_its_parents_runtime(published, mode):
+    for task_id in ("n3", "n3.checks", "r3", "n5", "f2", "next", "now", "t3", "wide"):
+        profile = history.profile(published, task_id, mode)
+        assert sum(step.seconds for step in profile.critical_path) == pytest.approx(profile.task.seconds), task_id
 
 
 def test_delays_name_what_stopped_a_run_or_cost_it_time(published):

@@ -1,7 +1,6 @@
 """Explains why a run is late: what stopped it, and where time was lost on the way to its end."""
 
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
@@ -36,7 +35,7 @@ def explain(db: duck.Connection, run_ids: Collection[str]) -> dict[str, Delay]:
     if not run_ids:
         return {}
     tasks = runs.load(db, _with_upstream(run_ids))
-    first_starts = _first_starts(tasks.values())
+    first_starts = runs.first_starts(tasks.values())
     return {run_id: _delay(tasks[run_id], first_starts) for run_id in run_ids}
 
 
@@ -56,19 +55,6 @@ def _with_upstream(run_ids: Collection[str]) -> str:
         )
         from reached
     """
-
-
-def _first_starts(tasks: Iterable[Task]) -> dict[Task, float]:
-    """Returns when the first attempt started, for each task that took several."""
-    starts: defaultdict[object, list[float]] = defaultdict(list)
-    found = {}
-    for task in tasks:
-        earlier = starts[task.parent_id, task.workflow_run, task.name]
-        if not task.is_latest and task.start is not None:
-            earlier.append(task.start)
-        elif task.attempt > 1 and earlier:
-            found[task] = earlier[0]
-    return found
 
 
 def _delay(run: Task, first_starts: dict[Task, float]) -> Delay:

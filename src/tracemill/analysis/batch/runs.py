@@ -1,6 +1,7 @@
 """Whole runs as trees of tasks, with the times and critical paths of one forecast mode."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -100,6 +101,19 @@ def load(db: duck.Connection, runs: str, mode: Mode = "realistic") -> dict[str, 
         if source in tasks:
             tasks[target].after.append((tasks[source], is_external))
     return tasks
+
+
+def first_starts(tasks: Iterable[Task]) -> dict[Task, float]:
+    """Returns when the first attempt started, for each task that took several."""
+    starts: defaultdict[object, list[float]] = defaultdict(list)
+    found = {}
+    for task in tasks:
+        earlier = starts[task.parent_id, task.workflow_run, task.name]
+        if not task.is_latest and task.start is not None:
+            earlier.append(task.start)
+        elif task.attempt > 1 and earlier:
+            found[task] = earlier[0]
+    return found
 
 
 def _retime(db: duck.Connection, mode: Mode) -> None:
