@@ -198,7 +198,9 @@ def test_a_source_connection_lost_between_two_tables(scratch, postgres):
         insert into orders values (3, 'c', '2024-01-03'); update prices set cents = 11""")
 
     class Cutter(Observer):
-        def progress(self, *_):
+        def progress(self, pipeline, table, rows, expected):
+            if not rows:
+                return
             postgres.execute("""
                 select pg_terminate_backend(pid, 5000) from pg_stat_activity
                 where datname = current_database() and pid <> pg_backend_pid()""")

@@ -1,7 +1,7 @@
 """Follows runs: bars on a terminal, plain lines in a log."""
 
 import sys
-import time
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
@@ -18,12 +18,21 @@ _SECONDS_BETWEEN_LINES = 10
 class Lines(Observer):
     def __init__(self, *, timings: bool) -> None:
         self._timings = timings
-        self._last_line = time.monotonic()
+        self._unprinted: dict[str, str] = {}
+        """Each pipeline's latest progress. A timer prints it, since a locked table reports nothing further."""
+        self._timer: threading.Timer | None = None
+        self._lock = threading.Lock()
+
+    def step(self, pipeline: str, step: str) -> None:
+        self._drop_progress(pipeline)
 
     def progress(self, pipeline: str, table: str, rows: int, expected: int | None) -> None:
-        if time.monotonic() - self._last_line >= _SECONDS_BETWEEN_LINES:
-            self._last_line = time.monotonic()
-            print(f"{table}: {rows:,} rows" + (f" of about {expected:,}" if expected else ""), file=sys.stderr)
+        with self._lock:
+            self._unprinted[pipeline] = f"{table}: {rows:,} rows" + (f" of about {expected:,}" if expected else "")
+            if self._timer is None:
+                self._timer = threading.Timer(_SECONDS_BETWEEN_LINES, self._print_progress)
+                self._timer.daemon = True
+                self._timer.start()
 
     def warning(self, pipeline: str, message: str) -> None:
         print(f"warning: {pipeline}: {printable(message)}", file=sys.stderr)
@@ -36,6 +45,7 @@ class Lines(Observer):
 
     def finished(self, record: RunRecord) -> None:
         assert record.ended_at
+        self._drop_progress(record.pipeline)
         seconds = (record.ended_at - record.started_at).total_seconds()
         if record.status == "succeeded":
             outcome = f"read {record.rows_read:,} rows, wrote {record.rows_written:,}"
@@ -44,6 +54,16 @@ class Lines(Observer):
         print(f"{record.pipeline}: {record.mode} run {record.status} in {seconds:.1f} s; {outcome}", flush=True)
         for step, spent in record.timings.items() if self._timings else ():
             print(f"  {step:<16}{spent:8.2f} s", flush=True)
+
+    def _print_progress(self) -> None:
+        with self._lock:
+            for line in self._unprinted.values():
+                print(line, file=sys.stderr)
+            self._unprinted, self._timer = {}, None
+
+    def _drop_progress(self, pipeline: str) -> None:
+        with self._lock:
+            self._unprinted.pop(pipeline, None)
 
 
 class Bars(Lines):

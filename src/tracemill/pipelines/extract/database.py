@@ -35,6 +35,8 @@ class DatabaseExtraction:
     def read(self, source: Source) -> None:
         plans: dict[str, TablePlan] = {}
         for name in self._pipeline.parents_first():
+            # Even a table's description waits for a lock on it.
+            self._run.begin_reading(f"{self._run.pipeline}.{name}")
             plans[name] = plan_table(self._pipeline, name, source, self._context, plans)
         for plan in plans.values():
             self._loads[plan.name] = self._read_table(plan, source)
@@ -52,6 +54,7 @@ class DatabaseExtraction:
         run, settings = self._run, plan.settings
         changed = self._delta(plan)
         if plan.changes:
+            run.begin_reading(f"{run.pipeline}.{plan.name} change documents")
             # Before the table is read, so that a change made meanwhile lies beyond the new watermark.
             plan.changes.catch_up(source, self._pipeline.chunk_rows)
             if plan.changes.cursor.watermark is None:
@@ -62,12 +65,14 @@ class DatabaseExtraction:
         found_by = [c for c in dict.fromkeys([*plan.key, *dict(plan.by)]) if not settings.is_pseudonymized(c)]
         stage = run.replace if changed is None else run.amend
         load = _Load(plan, stage(plan.name, key=plan.key, found_by=found_by), changed)
+        run.begin_reading(load.staged.name)
         intake = Intake(run, load.staged, plan.cursors)
         source.read(self._selection(plan, plan.columns, plan.scope if changed is None else changed), intake)
         if load.staged.base:
             self._warn_of_new_layout(load.staged.name, load.staged.base.schema.names, plan.columns)
         if changed is not None and settings.detect_deletes:
             load.all_keys = run.scratch_table(f"{plan.name} keys")
+            run.begin_reading(load.all_keys.name)
             keys = Intake(run, load.all_keys)
             source.read(self._selection(plan, plan.key, plan.scope), keys)
         watermarks = {_watermark_name(cursor): cursor.watermark for cursor in plan.cursors}

@@ -51,6 +51,7 @@ class FileTable:
 
     def load(self, source: FileSource) -> None:
         run = self._run
+        run.begin_reading(f"{run.pipeline}.{self._name}")
         present = matching_files(source, self._name, self._settings.origin)
         known = self._files_loaded_before(present)
         if not present and not known:

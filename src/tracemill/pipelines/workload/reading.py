@@ -57,6 +57,7 @@ class Reading:
         """Reads rows into a scratch table, and returns the quoted name of the view `as_name` on them."""
         rows = self.run.scratch_table(as_name)
         selection = Selection(table=table, columns=tuple(columns), condition=condition, connections=_CONNECTIONS)
+        self.run.begin_reading(rows.name)
         source.read(selection, _Intake(self.run, rows))
         self.db.execute(f"create temp view {quote_identifier(as_name)} as from {rows.new_rows}")
         return quote_identifier(as_name)

@@ -13,7 +13,10 @@ class Observer:
         """Called when a step of the run protocol, or of the pipeline's own work, begins."""
 
     def progress(self, pipeline: str, table: str, rows: int, expected: int | None) -> None:
-        """Called with the number of `rows` of `table` read so far, and the total `expected` if that is known."""
+        """Called with the number of `rows` of `table` read so far, and the total `expected` if that is known.
+
+        An extract also calls it before it asks for a table, when `rows` may be 0.
+        """
 
     def warning(self, pipeline: str, message: str) -> None:
         """Called for each warning. Warnings are also stored with the run, unless they may name a person."""

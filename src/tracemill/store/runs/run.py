@@ -135,6 +135,11 @@ class Run:
         self.raise_if_stopped()
         return self._stopwatch.step(name)
 
+    def begin_reading(self, table: str) -> None:
+        """Reports that the source is asked for `table`, so that progress names it while a lock holds its rows back."""
+        with self._lock:
+            self.report(table, self.rows_read[table])
+
     def count_read(self, table: str, rows: int, expected: int | None = None) -> None:
         self.raise_if_stopped()
         with self._lock:
