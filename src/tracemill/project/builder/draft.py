@@ -63,10 +63,8 @@ class Draft(BaseModel):
         for section in SECTIONS:
             # An unchanged entry keeps the values that JSON has no type for, such as a date.
             saved = list(zip(getattr(before, section), log.get(section) or [], strict=True))
-            entries = []
-            for entry in getattr(self, section):
-                entry = {**entry, "table": tables[entry["table"]]} if entry.get("table") in tables else entry  # noqa: PLW2901
-                entries.append(next((written for shown, written in saved if shown == entry), entry))
+            placed = [_with_table(entry, tables) for entry in getattr(self, section)]
+            entries = [next((written for shown, written in saved if shown == entry), entry) for entry in placed]
             if entries or section == "events":
                 log[section] = entries
             else:
@@ -179,6 +177,10 @@ def identifier(title: str) -> str:
 def free_name(wanted: str, taken: Collection[str]) -> str:
     names = itertools.chain([wanted], (f"{wanted}_{number}" for number in itertools.count(2)))
     return next(name for name in names if name.lower() not in map(str.lower, taken))
+
+
+def _with_table(entry: Mapping, tables: dict[str, str]) -> Mapping:
+    return {**entry, "table": tables[entry["table"]]} if entry.get("table") in tables else entry
 
 
 def _taken_names(document: Mapping) -> list[str]:

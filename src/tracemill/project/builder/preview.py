@@ -20,7 +20,7 @@ from tracemill.pipelines.eventlog.entries import MappedEntry
 from tracemill.pipelines.eventlog.ordering import ordered_events
 from tracemill.pipelines.eventlog.parts import order_in_database
 from tracemill.pipelines.eventlog.rows import InputRows
-from tracemill.pipelines.eventlog.settings import EventLog, Rows
+from tracemill.pipelines.eventlog.settings import ConstantTime, EventLog, Rows
 from tracemill.pipelines.extract.settings import Extract
 from tracemill.project.builder.draft import Mapping
 from tracemill.project.builder.inspection import opened, records_desktops
@@ -133,6 +133,8 @@ class Previewer:
                 rows = InputRows(db, published, entry, log.views, relation=f"_entry{n}", place=_PLACE)
                 spelling = entry.time_spelling(log.views, self._draft.pipeline_context)
                 entries[n] = mapped = MappedEntry(db, rows, entry, n, spelling)
+                if isinstance(entry.time, ConstantTime):
+                    self._warner(**place)("With no times, the map and the variants hold, but durations mean nothing.")
                 self._note_rows(db, mapped, place, fails=entry.unreadable_times == "fail")
         return entries
 
