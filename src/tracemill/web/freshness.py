@@ -41,7 +41,7 @@ def freshness(context: RequestContext, pipelines: Iterable[str] = (), dashboard:
     shown = {name for name in context.project.settings.pipelines if name.lower() in lowered}
     versions = sorted(published.publications[name].run_id for name in shown & published.publications.keys())
     if settings := context.project.settings.dashboards.get(dashboard or ""):
-        shown |= evaluation.pipelines_read(settings, published)
+        shown |= evaluation.pipelines_read(settings, published) | {name for _, name, _ in settings.named_pipelines()}
         versions.append(evaluation.version(settings, published))
     behind = _with_inputs(context, shown)
     return Freshness(

@@ -1,4 +1,4 @@
-// Keeps what a person has typed into a form and not yet saved, and puts it back when the page is drawn anew or reloaded.
+// Keeps what a person has typed into a form and not yet saved, and puts it back after a redraw or a reload.
 //
 // A draft is the list of steps taken in the form: each change of a named field, and each click on a button with
 // data-add, data-remove or data-drop. Repeating them leaves the other fields as the server now has them, and lets the
@@ -80,8 +80,13 @@ function restore() {
 }
 
 const editedForms = (part) => [...drafts.keys()].filter((form) => part.contains(form));
-const unsaved = () => Object.fromEntries(editedForms(document).map((form) => Object.values(drafts.get(form))));
 const place = () => `${document.body.dataset.account} ${location.pathname}${location.search}`;
+
+/** Returns the steps of each draft by its key, including those whose form is still being fetched. */
+function unsaved() {
+  const edited = editedForms(document).map((form) => drafts.get(form));
+  return { ...waiting, ...Object.fromEntries(edited.map(({ key, steps }) => [key, steps])) };
+}
 
 export const hasDraft = (part = document) => editedForms(part).length > 0;
 
@@ -102,6 +107,7 @@ export function keepingDrafts(redraw) {
 
 function discard() {
   drafts.clear();
+  waiting = {};
   location.reload();
 }
 
