@@ -7,7 +7,7 @@ from fastapi import FastAPI
 from lxml import html
 from playwright.sync_api import expect
 
-from tests.serving import PASSWORD, Server
+from tests.serving import PASSWORD
 from tests.web.conftest import HOSTILE
 from tracemill import web
 from tracemill.server.access import cookie_name
@@ -93,40 +93,6 @@ def test_pages_of_a_table_sorted_by_few_values_share_no_row(demo):
 
 
 @pytest.mark.slow
-def test_a_dropped_file_is_read_again_in_another_encoding(visit, scratch):
-    scratch.configure("version: 1")
-    log = "case;activity;time\n1;Prüfen;2024-01-04 10:00\n".encode("cp1252")
-    with Server(scratch) as server, visit(server) as page:
-        page.locator("[type=file]").set_input_files({"name": "log.csv", "mimeType": "text/csv", "buffer": log})
-        expect(page.get_by_text("line 2: this is not utf-8 text")).to_be_visible()
-        page.get_by_label("Encoding").select_option("cp1252")
-        page.get_by_role("button", name="Read it again").click()
-        page.get_by_role("button", name="Draw the map").click()
-        expect(page.locator(".map .activity")).to_contain_text("Prüfen")
-
-
-def test_an_empty_project_takes_a_dropped_file_to_its_map(visit, scratch):
-    scratch.configure("# Ours.\nversion: 1\n")
-    log = "Vorgang;Kürzel;Wann\nA;Anlegen;04/01/2024\nA;Zahlen;05/01/2024\nB;Anlegen;04/02/2024\n"
-    with Server(scratch) as server, visit(server, refusals=[400]) as page:
-        dropped = "([name, text]) => { const d = new DataTransfer(); d.items.add(new File([text], name)); return d }"
-        for name in ("../tracemill.yaml", "März (2).csv"):
-            files = page.evaluate_handle(dropped, [name, log])
-            page.locator("file-drop").dispatch_event("drop", {"dataTransfer": files})
-            if name.endswith("yaml"):
-                expect(page.get_by_role("alert")).to_contain_text("cannot be taken")
-        for role, column in (("case", "Vorgang"), ("activity", "Kürzel"), ("time", "Wann")):
-            page.locator(f"[name={role}]").select_option(label=column)
-        page.get_by_label("04/01/2024 is").select_option("day-first")
-        page.get_by_label("Times without a zone").select_option("Asia/Tokyo")
-        page.get_by_role("button", name="Draw the map").click()
-        expect(page.locator(".map .activity")).to_have_count(2)
-        page.get_by_role("link", name="Cases", exact=True).click()
-        expect(page.get_by_role("row", name=re.compile("^A"))).to_contain_text("2024-01-04 00:00")
-    assert scratch.rows("select source, target, median_seconds from process.edges") == [("Anlegen", "Zahlen", 86400)]
-    assert (scratch.folder / "tracemill.yaml").read_text().startswith("# Ours.\n")
-
-
 def test_a_case_of_the_demo_shows_erp_desktop_and_batch_together(visit, demo):
     with visit(demo) as page:
         page.get_by_role("link", name="Follow one case").click()

@@ -121,6 +121,8 @@ def test_a_viewer_gets_the_log_that_the_other_entries_alone_would_give(server):
     assert "Secret" in admin.get("exports/mixed.events").text
     for refused in ("exports/mixed.rejected", "logs/copied/totals", "logs/mixed/breakdown?by=last_title"):
         assert viewer.get(refused).status_code == 403
+    state = next(one for one in viewer.get("status").json()["pipelines"] if one["pipeline"] == "mixed")
+    assert (state["tables"]["cases"], state["tables"]["violations"], state["last_run"]["rows_written"]) == (4, 0, 0)
     assert "under Process" in viewer.post("sql", json={"query": "from mixed.events"}).text
 
 

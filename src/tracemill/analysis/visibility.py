@@ -121,7 +121,16 @@ class Visibility:
         """Returns the run without its error and warnings, if those may quote a row that the account may not see."""
         if run.pipeline not in self._hidden_messages:
             return run
+        if run.pipeline in self._without_desktops:
+            # The number of violations would answer any question that an analyst's check asks of the desktop data.
+            run = replace(run, rows_written=0)
         return replace(run, error=run.error and "An admin can see why.", warnings=[])
+
+    def redact_row_counts(self, pipeline: str, tables: dict[str, int]) -> dict[str, int]:
+        """Returns the row counts of a pipeline's tables. Those of a log are of the form that the account is shown."""
+        if self.sees_personal_data or pipeline not in self._without_desktops:
+            return tables
+        return {name.removesuffix(TABLE_SUFFIX): rows for name, rows in tables.items() if name.endswith(TABLE_SUFFIX)}
 
     def redact_notes(self, pipeline: str, notes: list[str]) -> list[str]:
         """Returns the notes of a pipeline's status, or none if they may be about people that it may not see."""

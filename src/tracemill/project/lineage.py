@@ -2,11 +2,10 @@
 
 from collections.abc import Iterable
 
-from tracemill.pipelines.eventlog.desktop_data import ORIGINS_KEY
 from tracemill.pipelines.taskmining.tables import LABELED
 from tracemill.store.catalog import key_values, publications
 from tracemill.store.catalog.database import Catalog
-from tracemill.store.catalog.publications import Publication, State
+from tracemill.store.catalog.publications import ORIGINS_KEY, Publication, State
 from tracemill.store.snapshot import Snapshot
 
 _QUOTING = "pipelines whose runs may quote desktop data"

@@ -13,12 +13,10 @@ from tracemill.pipelines.eventlog.kpis.metadata import KpiMetadata
 from tracemill.pipelines.eventlog.kpis.settings import KpiSettings
 from tracemill.pipelines.eventlog.settings import EventLog, Rows
 from tracemill.pipelines.protocol import PipelineContext
-from tracemill.store.catalog.publications import State
+from tracemill.store.catalog.publications import ORIGINS_KEY, State
 from tracemill.store.snapshot import Snapshot
 from tracemill.store.sql_parsing import expression_parts, tables_read
 
-ORIGINS_KEY = "desktop data from"
-"""The key under which a log's state lists the task-mining pipelines whose events it holds."""
 STATE_KEY = "without desktops"
 """Its value is a `WithoutDesktops`, or None for a log that has no other events."""
 TABLE_SUFFIX = "_without_desktops"

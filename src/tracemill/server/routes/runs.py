@@ -163,6 +163,7 @@ def _state(context: RequestContext, pipeline_status: PipelineStatus) -> Pipeline
     shown = replace(
         pipeline_status,
         last_run=pipeline_status.last_run and context.visibility.redact_run(pipeline_status.last_run),
+        tables=context.visibility.redact_row_counts(name, pipeline_status.tables),
         notes=context.visibility.redact_notes(name, pipeline_status.notes),
     )
     return PipelineState(

@@ -22,6 +22,8 @@ State = dict[str, Any]
 """What a pipeline remembers from one run to the next, as JSON."""
 TYPE_KEY = ":type"
 """The key under which a state records its pipeline's type. It cannot clash with a table name, which has no colon."""
+ORIGINS_KEY = "desktop data from"
+"""The key under which a log's state lists the task-mining pipelines whose events it holds."""
 # Format version 1 did not record the type. Each type but `extract` had a key of its own that held text.
 _TYPE_BY_LEGACY_KEY = {"read_at": "workload", "rules": "taskmining", "settings": "eventlog"}
 
