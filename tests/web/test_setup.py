@@ -112,6 +112,7 @@ def test_a_password_is_stored_apart_and_follows_its_source(studio, postgres, tmp
     refused = studio.send("source/trial", 502, **fields, password="not this one")
     assert "authentication failed" in refused and "not this one" not in refused
     assert "Found 1 table: orders" in studio.send("source/trial", 200, **fields, password=PASSWORD)
+    assert "SSL" in studio.send("source/trial", 502, **fields, password=PASSWORD, security="require")
     assert studio.passwords == [] and "sources" not in studio.written
 
     studio.send("source", 201, **fields, password=PASSWORD)
@@ -159,6 +160,7 @@ def test_mariadb_takes_any_password(studio, mariadb):
     mariadb.execute(f"create table t (id int); grant select on {user}.* to {user}@'127.0.0.1' identified by '{quoted}'")
     fields = {"host": "127.0.0.1", "port": mariadb.port, "database": user, "user": user, "password": PASSWORD}
     assert "Found 1 table" in studio.send("source/trial", 200, kind="mysql", name="erp", is_new=True, **fields)
+    assert "SSL" in studio.send("source/trial", 502, kind="mysql", name="erp", is_new=True, security="verify", **fields)
 
 
 @pytest.mark.parametrize(
@@ -196,10 +198,11 @@ def test_sources_written_by_hand_keep_their_secrets_and_their_options(studio):
     assert "only in tracemill.yaml" in studio.send("source", 400, name="special", **moved)
     assert "read by raw" in studio.send("source", 400, "DELETE", name="inline")
 
-    for name in ("inline", "s4"):
+    for name in ("inline", "variable", "s4"):
         studio.send("source", 201, **studio.form(f"/source?name={name}") | {"password": "new one"})
         assert "hunter22" not in str(studio.written["sources"][name])
     assert studio.room.project.settings.sources["inline"].identity == identity
+    assert studio.written["sources"]["variable"]["url"] == "mariadb://reader@127.0.0.1:1/erp"
     assert studio.written["sources"]["s4"]["timeout"] == "1m"
     assert "# by hand" in studio.room.file.read_text()
 

@@ -121,12 +121,6 @@ class WorkerCommands(Observer):
 
         return TASKS[task](self._project, **arguments)
 
-    def propose(self, file: str, encoding: str | None) -> dict[str, Any]:
-        """Returns what `init --from` would write for a file, with its first rows."""
-        from tracemill.project.starter.review import review
-
-        return review(file, self._project.folder, encoding)
-
 
 def _findings(problems: list[str], warnings: list[str]) -> Findings:
     return {"problems": list(map(redact, problems)), "warnings": list(map(redact, dict.fromkeys(warnings)))}

@@ -1,5 +1,6 @@
 """What the set-up forms share: their common fields, and how they try and save a pipeline."""
 
+from abc import abstractmethod
 from functools import cache
 from typing import Annotated, Any
 from zoneinfo import available_timezones
@@ -28,9 +29,9 @@ class Form(Body):
 
 
 class PipelineForm(Form):
+    @abstractmethod
     def applied_to(self, written: dict[str, Any]) -> dict[str, Any]:
         """Returns the pipeline's settings. Keys that the form does not have stay as they are `written`."""
-        raise NotImplementedError
 
     def change(self, context: RequestContext) -> Change:
         def apply(document: Any) -> None:

@@ -140,6 +140,9 @@ class SourceForm(Connection):
         if written and ((before := connection_of(self.name, written)) is None or before.kind != self.kind):
             raise SettingsError(f"The connection of {self.name} can be changed only in tracemill.yaml.")
         kept = {key: value for key, value in written.items() if key in HARMLESS_SOURCE_KEYS}
+        # A new password alone keeps the URL's spelling, or the tables would be loaded again as from another database.
+        if self._points_as(written) and (address := address_of(written["url"])):
+            kept["url"] = address.url
         return updated(self.settings() | kept, stored_password=password_id, timezone=self.timezone)
 
     def _points_as(self, written: dict[str, Any]) -> bool:
