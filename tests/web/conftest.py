@@ -58,7 +58,7 @@ def visit(browser):
 
 @pytest.fixture(scope="package")
 def demo(tmp_path_factory):
-    """The demo, served. Tests share it, so they only look. Keep them in one file, or each worker builds it."""
+    """The demo, served. Tests share it, so they only look. Their files are `DEMO_PAGES` of distribution.py."""
     scratch = Scratch(tmp_path_factory.mktemp("served") / "demo")
     write_demo(scratch.folder)
     scratch.run()
