@@ -110,7 +110,8 @@ def _centre_label(node: etree._Element) -> None:
     if (circle := node.find(f"{_SVG}ellipse")) is not None:
         x, y = float(circle.attrib["cx"]), float(circle.attrib["cy"])
     else:
-        outline = [float(number) for number in re.findall(r"-?[\d.]+", node.findall(f"{_SVG}path")[0].attrib["d"])]
+        path = node.findall(f"{_SVG}path")[0]
+        outline = [float(number) for number in re.findall(r"-?[\d.]+", path.get("d", ""))]
         x, y = ((min(along) + max(along)) / 2 for along in (outline[::2], outline[1::2]))
     lines = node.findall(f"{_SVG}text")
     for number, line in enumerate(lines):
