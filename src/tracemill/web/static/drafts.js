@@ -1,6 +1,6 @@
 // Keeps what a person has typed into a form and not yet saved, and puts it back after a redraw or a reload.
 //
-// A draft is the list of steps taken in the form: each change of a named field, and each click on a button with
+// A draft is the list of steps taken in the form: each change of a field, and each click on a button with
 // data-add, data-remove or data-drop. Repeating them leaves the other fields as the server now has them, and lets the
 // form's own script follow. Passwords, files and fields with data-secret are never kept.
 // A form that keeps its own draft has data-draft="off", on itself or on an element around it.
@@ -29,10 +29,12 @@ function keyOf(form) {
   return `${described(form)} ${alike.indexOf(form)}`;
 }
 
+const nameOf = (field) => field.name || field.id || field.ariaLabel || field.type;
+
 /** Returns the controls that a step may mean. Its `index` picks one. */
 function candidates(form, { name, option }) {
   if (!name) return [...form.querySelectorAll(ROW_BUTTONS)];
-  return [...form.elements].filter((field) => field.name === name && (option ?? field.value) === field.value);
+  return [...form.elements].filter((field) => nameOf(field) === name && (option ?? field.value) === field.value);
 }
 
 function record(control, step) {
@@ -48,8 +50,9 @@ function record(control, step) {
 }
 
 function stepOf(field) {
-  const { name, value, checked, type } = field;
-  if (!name || field.matches(SECRET_FIELDS)) return null;
+  const { value, checked, type } = field;
+  const name = nameOf(field);
+  if (field.matches(SECRET_FIELDS)) return null;
   if (type === "select-multiple") return { name, chosen: [...field.selectedOptions].map((option) => option.value) };
   return ["checkbox", "radio"].includes(type) ? { name, option: value, checked } : { name, value };
 }
