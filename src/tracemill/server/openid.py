@@ -61,12 +61,12 @@ class Provider:
             made = await client.create_authorization_url(self._redirect_uri, scope=scope)
         return made["url"], Attempt(made["state"], made["nonce"], made["code_verifier"])
 
-    async def finish(self, attempt: Attempt, code: str) -> Identity:
+    async def finish(self, code: str, nonce: str, code_verifier: str) -> Identity:
         """Exchanges the code for an ID token, checks that, and returns whom it names."""
         claim = self._settings.groups_claim
         async with self._discovered() as client:
-            token = await client.fetch_access_token(self._redirect_uri, code=code, code_verifier=attempt.code_verifier)
-            claims = await client.parse_id_token(token, attempt.nonce)
+            token = await client.fetch_access_token(self._redirect_uri, code=code, code_verifier=code_verifier)
+            claims = await client.parse_id_token(token, nonce)
             if not (claims and claims["sub"]):
                 raise PermissionDeniedError("The provider's answer has no ID token that names a person.")
             lacks_some = _groups(claims, claim) is None or not any(map(claims.get, _NAME_CLAIMS))

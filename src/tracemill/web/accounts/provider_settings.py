@@ -13,9 +13,8 @@ from tracemill.project.settings_file.reading import parse_settings
 from tracemill.project.sso import SingleSignOn, UserRole
 from tracemill.server.access import Admin, RequestContext
 from tracemill.server.bodies import Body
-from tracemill.server.openid import Provider
 from tracemill.settings import short_hash
-from tracemill.web.accounts.provider_sign_in import redirect_uri
+from tracemill.web.accounts.provider_sign_in import provider, redirect_uri
 from tracemill.web.accounts.users import note_change
 from tracemill.web.rendering import page
 
@@ -69,7 +68,7 @@ async def save(request: Request, context: Admin, form: ProviderForm) -> None:
     if not (before and before.issuer == after.issuer):
         if before and before.has_secret and not secret:
             raise SettingsError("The saved secret belongs to the old provider. Enter the new provider's client secret.")
-        await Provider(after, None, redirect_uri(request, context.room.name, after)).begin()
+        await provider(request, context.room.name, after).begin()
     await run_in_threadpool(_save, context, form, after, secret)
 
 
@@ -87,8 +86,8 @@ def _save(context: RequestContext, form: Edit, sso: SingleSignOn | None, secret:
     with context.room.storing(secret) if secret else nullcontext() as secret_id:
 
         def change(document: dict[str, Any]) -> None:
-            written = document.get("sso")
-            if _revision(written and SingleSignOn.model_validate(written)) != form.revision:
+            written = document.get("sso") or {}
+            if _revision(SingleSignOn.model_validate(written) if written else None) != form.revision:
                 raise EditConflictError("Someone else has changed single sign-on. Reload, and make your change again.")
             if wanted is None:
                 document.pop("sso", None)

@@ -3,6 +3,7 @@
 import logging
 import re
 from dataclasses import asdict
+from typing import TYPE_CHECKING
 from urllib.parse import parse_qsl, urlencode
 
 from fastapi import APIRouter, Request, Response
@@ -13,13 +14,15 @@ from tracemill.errors import PermissionDeniedError, SettingsError, TracemillErro
 from tracemill.project.sso import SingleSignOn
 from tracemill.secrets import expand, protect
 from tracemill.server.app import status_and_reason
-from tracemill.server.openid import Attempt, Identity, Provider
 from tracemill.server.room import Room
 from tracemill.server.signin import begin_session, is_secure
 from tracemill.store.records import audit
 from tracemill.store.records.passwords import Passwords
 from tracemill.web.entrance import sign_in_page, within_room
 from tracemill.web.rendering import room_url
+
+if TYPE_CHECKING:
+    from tracemill.server.openid import Identity, Provider
 
 log = logging.getLogger(__name__)
 router = APIRouter(prefix="/sso")
@@ -35,12 +38,19 @@ def redirect_uri(request: Request, room: str, sso: SingleSignOn | None) -> str:
     return server + room_url(room, "sso", "callback")
 
 
+def provider(request: Request, room: str, sso: SingleSignOn, client_secret: str | None = None) -> "Provider":
+    # Authlib is slow to import, and a server with no provider never needs it.
+    from tracemill.server.openid import Provider
+
+    return Provider(sso, client_secret, redirect_uri(request, room, sso))
+
+
 @router.get("")
 async def to_provider(request: Request, room: str, then: str = "") -> Response:
     """The attempt is kept in a cookie, which ties it to this browser and lets any of several servers finish it."""
     try:
         found, sso = await run_in_threadpool(_configured, request, room)
-        address, attempt = await Provider(sso, None, redirect_uri(request, room, sso)).begin()
+        address, attempt = await provider(request, room, sso).begin()
     except TracemillError as error:
         return await run_in_threadpool(_failure, request, room, then, error)
     cookie = urlencode(asdict(attempt) | {"then": then})
@@ -73,8 +83,8 @@ async def from_provider(
         if error or not code:
             reason = (error_description or error or "it sent no code")[:300].rstrip(".")
             raise PermissionDeniedError(f"The provider did not sign you in: {reason}.")
-        provider = Provider(sso, await run_in_threadpool(_client_secret, found, sso), redirect_uri(request, room, sso))
-        identity = await provider.finish(Attempt(**kept), code)
+        secret = await run_in_threadpool(_client_secret, found, sso)
+        identity = await provider(request, room, sso, secret).finish(code, kept["nonce"], kept["code_verifier"])
         response: Response = RedirectResponse(then, 303)
         await run_in_threadpool(_admit, found, sso, identity, request, response)
     except TracemillError as failure:
@@ -101,7 +111,7 @@ def _client_secret(room: Room, sso: SingleSignOn) -> str | None:
         raise SettingsError("The server lacks its client secret. An admin can enter it under Accounts.") from None
 
 
-def _admit(room: Room, sso: SingleSignOn, identity: Identity, request: Request, response: Response) -> None:
+def _admit(room: Room, sso: SingleSignOn, identity: "Identity", request: Request, response: Response) -> None:
     """Begins a session with the role that the groups have now. A person who has none loses their account."""
     accounts, catalog = room.project.accounts, room.project.store.catalog
     before = accounts.provider_user(sso.issuer, identity.subject)
