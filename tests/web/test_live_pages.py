@@ -1,6 +1,8 @@
 """What every open page does: it follows runs, keeps unsaved work, and reports a download that fails."""
 
 import re
+import sqlite3
+from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
 import pyarrow.parquet as pq
@@ -17,12 +19,13 @@ from tracemill.store.runs.observer import Observer
 from tracemill.store.runs.run import RunOptions
 
 SETTINGS = """\
-sources: {files: {type: files, path: data}}
+sources: {files: {type: files, path: data}, db: {type: sql, url: "sqlite:///shop.db"}}
 pipelines:
   raw: {type: extract, source: files, tables: {steps: {from: steps.csv}}}
   flow:
     type: eventlog
     events: [{table: raw.steps, case: id, activity: step, time: at}]
+  shop: {type: extract, source: db, tables: {orders: }}
   desktop: {type: taskmining}
 dashboards:
   board: {log: flow, tiles: [{title: All cases, number: count(*)}]}
@@ -37,6 +40,8 @@ def server(tmp_path_factory):
     scratch = Scratch(tmp_path_factory.mktemp("live") / "acme")
     scratch.configure(SETTINGS)
     (scratch.folder / "data").mkdir()
+    with closing(sqlite3.connect(scratch.folder / "shop.db")) as db:
+        db.execute("create table orders (id integer primary key, at timestamp)")
     publish(scratch, STEPS)
     with Server(scratch) as server:
         yield server
@@ -141,6 +146,18 @@ def test_a_form_outlasts_a_filter_a_reload_its_session_and_a_changed_file(server
         expect(page.get_by_text("Not saved yet")).to_be_hidden()
         assert "15 3 * * 1,5" in file.read_text() and file.read_text().endswith("# theirs\n")
     file.write_text(SETTINGS)
+
+
+def test_a_draft_brings_back_the_rows_that_were_added_to_a_form(server, visit):
+    with visit(server) as page:
+        page.goto("model/table?pipeline=shop&table=orders")
+        page.locator("[data-add=cursor]").click()
+        page.locator("[data-pairs=cursor] .pair input").first.fill("at")
+        page.reload()
+        expect(page.locator("[data-pairs=cursor] .pair input").first).to_have_value("at", timeout=15_000)
+        page.get_by_role("button", name="Discard it").click()
+        expect(page.locator("[name=save]")).to_be_disabled()
+        expect(page.locator("[data-pairs=cursor] .pair")).to_have_count(0)
 
 
 def test_a_draft_holds_no_password(server, visit):
