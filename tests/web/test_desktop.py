@@ -556,7 +556,7 @@ def test_only_admins_list_a_tasks_instances_and_see_people_only_where_allowed(si
         page.get_by_role("link", name="List the instances").click()
         expect(page.locator("#instances tbody tr")).to_have_count(4)
         began, person, *rest = rows(shown(page), "instances")[0]
-        path = f"mail → {HOSTILE} → solitaire → mail → ledger: Entry"
+        path = f"5 steps mail → {HOSTILE} → solitaire → mail → ledger: Entry"
         assert (began, len(person), rest) == ("2024-05-02 00:30:00", 10, ["6.5 min", "6.5 min", "6", path])
         page.get_by_text("1 incomplete").click()
         expect(page.locator("#instances tbody tr")).to_have_count(1)

@@ -9,7 +9,7 @@ Order = Literal["longest", "shortest", "latest"]
 Status = Literal["complete", "incomplete"]
 
 PER_PAGE = 50
-_STEPS_SHOWN = 12
+_STEPS_SHOWN = 100
 _ORDERS: dict[Order, str] = {
     "longest": "DurationSeconds desc",
     "shortest": "DurationSeconds",

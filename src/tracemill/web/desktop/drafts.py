@@ -106,7 +106,7 @@ def label_for(application: str | None, title: str | None, processes: list[str], 
         window = Row(column="ActiveWindow", operator="matches", values=[f"^{pattern}$"])
     else:
         window = Row(column="ActiveWindow", operator="is_empty")
-    screen = " ".join(steady.split()) or application or "Window"
+    screen = " ".join(steady.partition(" - ")[0].split()) or application or "Window"
     return LabelDraft(screen=screen, when=Group(parts=[*rows[:1], window]))
 
 
