@@ -33,6 +33,9 @@ pipelines:
     events:
       - {table: erp.orders, case: id, activity: {value: Order}, time: created_at}
       - sql: select '1' as case_id, ActiveWindow as activity, TimestampUTC as time from desk.TM_Labeled_Data
+  private:
+    type: eventlog
+    events: [{table: desk.TM_Labeled_Data, case: EventType, activity: ActiveWindow, time: TimestampUTC}]
 """
 
 
@@ -174,6 +177,7 @@ def test_an_analyst_builds_on_no_desktop_data(shop):
     analyst, builder = shop.caller("analyst"), f"{shop.url}/rooms/shop/builder"
     for table in ("desk.TM_Labeled_Data", "mixed.events"):
         assert analyst.post(f"{builder}/rows", json={"table": table}).status_code == 403
+    assert analyst.delete(f"{builder}/logs/private").status_code == 403
     kept = saved(shop.scratches[0], "mixed").model_dump()
     shown = analyst.post(f"{builder}/preview", json=kept).text
     assert "Order" in shown and "Secret" not in shown and "from desktops is left out" in shown
@@ -182,6 +186,7 @@ def test_an_analyst_builds_on_no_desktop_data(shop):
         assert analyst.put(f"{builder}/logs", json=added).status_code == status
 
 
+@pytest.mark.slow
 def test_a_log_is_built_from_three_tables(visit, shop):
     with visit(shop, "analyst") as page:
         page.goto("builder/new?table=erp.orders&table=erp.deliveries&table=erp.invoices")

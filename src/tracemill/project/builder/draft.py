@@ -34,10 +34,10 @@ class Draft(BaseModel):
     name: str = ""
     revision: str | None = None
     """The fingerprint of the saved log that the draft began as, or None for a new log."""
-    files: dict[str, Mapping] = Field({}, max_length=50)
+    files: dict[str, Mapping] = Field(default={}, max_length=50)
     """The settings of each uploaded file, by the `table` of its entries. That of a new file is a placeholder."""
-    events: list[Mapping] = Field([], max_length=500)
-    case_attributes: list[Mapping] = Field([], max_length=500)
+    events: list[Mapping] = Field(default=[], max_length=500)
+    case_attributes: list[Mapping] = Field(default=[], max_length=500)
 
     @classmethod
     def of_saved(cls, document: Mapping, name: str, folder: Path) -> Self:

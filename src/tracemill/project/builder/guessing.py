@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from tracemill.duck import quote_identifier
 from tracemill.project.builder.draft import Mapping
@@ -41,7 +41,7 @@ class Guess:
     event: Mapping
     """The entry for the shape `events`. It is given for any shape, so that the user can switch."""
     steps: list[Mapping]
-    cautions: list[str] = field(default_factory=list)
+    cautions: list[str]
 
 
 def guess(title: str, columns: list[Profile], key: Sequence[str], neighbours: Neighbours) -> Guess:
@@ -57,12 +57,20 @@ def guess(title: str, columns: list[Profile], key: Sequence[str], neighbours: Ne
     own_case = [event.pop("case")] if "case" in event else list(key)
     case = _shared_case(columns, neighbours) or own_case
     steps = [_step(title, moment, neighbours) for moment in moments]
+    cautions = [
+        f"{column.name!r} seems to be a time, but values such as {column.unread_time!r} cannot be read as one."
+        for column in columns
+        if column.unread_time
+    ]
     if isinstance(found, EventRows):
+        shape = "events"
         event.setdefault("time", {"value": NO_TIME})
-        return Guess("events", case, event, steps, [_for_a_form(caution) for caution in found.cautions])
-    if isinstance(found, CaseRows) or (steps and "activity" not in event and (key or neighbours.case)):
-        return Guess("steps", case, event, steps)
-    return Guess("attributes" if neighbours.case and "time" not in event else "events", case, event, steps)
+        cautions += map(_for_a_form, found.cautions)
+    elif isinstance(found, CaseRows) or (steps and "activity" not in event and (key or neighbours.case)):
+        shape = "steps"
+    else:
+        shape = "attributes" if neighbours.case and "time" not in event else "events"
+    return Guess(shape, case, event, steps, cautions)
 
 
 def _shared_case(columns: list[Profile], neighbours: Neighbours) -> list[str]:

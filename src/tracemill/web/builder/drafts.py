@@ -20,7 +20,7 @@ from tracemill.project.settings_file.editing import previewed, read_document
 from tracemill.server.access import QUERY_SLOT, Analyst, RequestContext
 from tracemill.server.routes.runs import by_worker
 from tracemill.web import wording
-from tracemill.web.builder.inputs import authorize_inputs, closed_pipelines, delete_unused_uploads
+from tracemill.web.builder.inputs import authorize_editing, authorize_inputs, closed_pipelines, delete_unused_uploads
 from tracemill.web.rendering import page, room_url
 
 router = APIRouter()
@@ -68,7 +68,7 @@ async def save(context: Analyst, draft: Draft) -> dict[str, str]:
 
 @router.delete("/logs/{name}", status_code=204)
 async def remove(context: Analyst, name: str) -> None:
-    context.pipeline(name, "eventlog")
+    await run_in_threadpool(authorize_editing, context, name)
     await _edit(context, name, lambda document: remove_log(document, name, context.project.folder))
 
 
@@ -112,6 +112,8 @@ def _with_a_pipeline(entry: Mapping, draft: Draft) -> Mapping:
 
 def _preview_arguments(context: RequestContext, draft: Draft) -> dict[str, Any]:
     folder, saved = context.project.folder, context.project.settings.pipelines_of(EventLog).get(draft.name)
+    if saved and draft.revision:
+        authorize_editing(context, draft.name)
     document, _ = read_document(context.room.file)
     try:
         tables = draft.apply(document, folder)

@@ -81,6 +81,13 @@ def closed_pipelines(context: RequestContext) -> set[str]:
     return visibility.hidden | (visibility.published.publications.keys() - visibility.visible.publications.keys())
 
 
+def authorize_editing(context: RequestContext, name: str) -> None:
+    """Refuses a name that is no event log's, and a log of which the account may see nothing."""
+    context.pipeline(name, "eventlog")
+    if name in context.visibility.hidden:
+        context.visibility.authorize([name], "page", "event-log builder")
+
+
 def authorize_inputs(context: RequestContext, pipelines: set[str]) -> None:
     """Refuses pipelines that are closed to the account, and records an admin's access to personal ones."""
     context.visibility.authorize(pipelines, "page", "event-log builder", audited_every=timedelta(minutes=10))

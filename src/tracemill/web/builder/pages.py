@@ -14,7 +14,7 @@ from tracemill.project.builder.draft import Draft, uploaded_tables
 from tracemill.project.settings_file.editing import read_document
 from tracemill.server.access import Analyst, RequestContext
 from tracemill.server.routes.runs import status
-from tracemill.web.builder.inputs import closed_pipelines
+from tracemill.web.builder.inputs import authorize_editing, closed_pipelines
 from tracemill.web.rendering import page
 
 router = APIRouter()
@@ -47,6 +47,7 @@ def event_logs(request: Request, context: Analyst) -> Response:
             "chain": [states[other] for other in (*sorted(settings.upstream(name)), name)],
         }
         for name, log in settings.pipelines_of(EventLog).items()
+        if name not in context.visibility.hidden
     ]
     return page(request, context, "builder/list.html", logs=logs, closed=closed_pipelines(context))
 
@@ -59,7 +60,7 @@ def new_log(request: Request, context: Analyst, file: Names = None, table: Names
 
 @router.get("/logs/{name}")
 def saved_log(request: Request, context: Analyst, name: str) -> Response:
-    context.pipeline(name, "eventlog")
+    authorize_editing(context, name)
     draft = Draft.of_saved(read_document(context.room.file)[0], name, context.project.folder)
     return _editor(request, context, draft, {"files": [], "tables": []})
 

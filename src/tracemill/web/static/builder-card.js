@@ -45,6 +45,7 @@ export class Card {
     const { input, seen, builder } = this;
     const count = `${seen?.has_more ? "over " : ""}${seen?.row_count?.toLocaleString("en")}`;
     const size = seen?.columns && `${count} ${seen.row_count === 1 ? "row" : "rows"}, ${seen.columns.length} columns`;
+    const activity = input.events[0]?.sql?.match(/'([^']+)' as activity/i)?.[1];
     const chooser = element("input.unseen", {
       type: "file",
       onchange: ({ target }) => builder.replaceFile(input, target.files[0]),
@@ -54,7 +55,7 @@ export class Card {
     return element(
       "header",
       {},
-      element("h2", {}, titleOf(input), " ", element("small", {}, size)),
+      element("h2", {}, titleOf(input), " ", element("small", {}, size ?? activity)),
       element("div.row", {}, canReplace && replace, button("Remove", () => builder.removeInput(input))),
     );
   }
@@ -149,7 +150,7 @@ export class Card {
       this.draft.setCase(this.input, columns.toSpliced(position, 1, column).filter(Boolean));
     return [
       this.column("Case", columns[0], set(0), "Choose a column"),
-      columns.map((_, n) => this.column("Together with", columns[n + 1], set(n + 1), "No other column")),
+      columns.map((_, n) => this.column("Together with", columns[n + 1], set(n + 1), "Nothing")),
     ];
   }
 
@@ -168,7 +169,7 @@ export class Card {
     return [
       this.columnOrText("Resource", entry, "resource", "None"),
       this.column("Lifecycle", entry.lifecycle, (column) => put(entry, "lifecycle", column)),
-      this.column("Order of ties", first, (c) => put(entry, "order", c && [c, ...others]), "As the rows stand"),
+      this.column("Order of ties", first, (c) => put(entry, "order", c && [c, ...others]), "Row order"),
       this.text("Only rows where", entry.where, (text) => put(entry, "where", text.trim()), where, "textarea"),
     ];
   }
@@ -202,7 +203,7 @@ export class Card {
     const { input, draft } = this;
     const shared = (label, key, choices) =>
       this.select(label, choices, input.events[0][key] ?? "", (value) => draft.setShared(input, key, value));
-    const usual = input.file ? `${input.file.timezone ?? this.setup.zone} (default)` : "The table's own zone";
+    const usual = input.file ? (input.file.timezone ?? this.setup.zone) : "The table's own zone";
     const unreadable = [["", "Stops the run"], ["reject", "Leaves its row out"]];
     return element(
       "div.mapping.wide",
@@ -285,7 +286,8 @@ export class Card {
   query(entry) {
     const columns = this.input.events.length ? "case_id, activity and time" : "case_id";
     const label = `A DuckDB query that gives ${columns}. Other columns become attributes.`;
-    const looks = { className: "code", rows: Math.min(14, entry.sql.split("\n").length + 2), spellcheck: false };
+    const rows = Math.min(14, entry.sql.split("\n").length + 2);
+    const looks = { className: "code", rows, spellcheck: false, wrap: "off" };
     return this.text(label, entry.sql, (sql) => (entry.sql = sql), looks, "textarea");
   }
 

@@ -58,6 +58,10 @@ customElements.define(
         const { dataset } = target;
         if ("discard" in dataset && confirm("Discard what you have changed here?")) this.leave(location.pathname);
         if ("addQuery" in dataset) this.addQuery();
+        if ("widen" in dataset) {
+          target.ariaPressed = String(this.classList.toggle("wide"));
+          this.querySelector("[data-zoom=fit]")?.click();
+        }
         if ("retry" in dataset) this.refresh();
         if (dataset.section) this.follow(dataset);
       });
