@@ -47,10 +47,10 @@ pipelines:
 class Studio:
     """An admin on a server in this process, which also does the workers' commands."""
 
-    def __init__(self, scratch, monkeypatch):
+    def __init__(self, app, scratch, monkeypatch):
         scratch.configure("name: acme\n")
         self.scratch, self.room = scratch, Room(scratch.folder)
-        add_pages(app := create_app([self.room], lambda: False))
+        app.state.rooms = {"acme": self.room}
         token = Server(scratch).token("admin")
         self.client = TestClient(app, headers={"Authorization": f"Bearer {token}"})
         monkeypatch.setattr(self.room.workers, "start", self._work)
@@ -90,9 +90,15 @@ class Studio:
         return sorted(self.scratch.folder.glob(".tracemill/passwords/*"))
 
 
+@pytest.fixture(scope="module")
+def app():
+    add_pages(made := create_app([], lambda: False))
+    return made
+
+
 @pytest.fixture
-def studio(scratch, monkeypatch):
-    made = Studio(scratch, monkeypatch)
+def studio(app, scratch, monkeypatch):
+    made = Studio(app, scratch, monkeypatch)
     yield made
     made.room.close()
 

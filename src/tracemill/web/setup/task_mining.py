@@ -47,7 +47,7 @@ class TaskMiningForm(PipelineForm):
 def task_mining_page(request: Request, context: Admin, name: str = "") -> Response:
     """Shows the form of the pipeline `name`, or without one, of a new pipeline."""
     document, revision = written_settings(context)
-    pipeline = context.pipeline(name, "taskmining") if name else TaskMining(type="taskmining")
+    pipeline = context.pipeline(name, "taskmining") if name else TaskMining.model_validate({"type": "taskmining"})
     folders = {one: f"The folder {one}" for one, source in context.project.settings.sources.items() if source.has_files}
     return page(
         request,

@@ -66,7 +66,7 @@ def workload_page(request: Request, context: Admin, name: str = "", source: str 
     document, revision = written_settings(context)
     if name:
         context.pipeline(name, "workload")
-    written = entry(document, "pipelines", name) if name else {"source": source}
+    written: dict[str, Any] = entry(document, "pipelines", name) if name else {"source": source}
     sources = context.project.settings.sources
     return page(
         request,
