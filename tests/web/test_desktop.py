@@ -561,6 +561,8 @@ def test_only_admins_list_a_tasks_instances_and_see_people_only_where_allowed(si
         page.get_by_text("1 incomplete").click()
         expect(page.locator("#instances tbody tr")).to_have_count(1)
     assert ("admin",) in site.scratch.rows("select account from meta.audit where action = 'task instances by person'")
+    with site.scratch.open() as project:  # Another test may have reprocessed it without the task.
+        project.run("edited", full=True)
     unnamed = fetch(site.admin, f"{BOOK}/instances", "edited")
     assert len(rows(unnamed, "instances")[0]) == 5 and b"person=" not in html.tostring(unnamed)
     assert site.admin.get(f"edited/{BOOK}/instances?person=a").status_code == 403
