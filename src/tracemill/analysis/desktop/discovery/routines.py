@@ -1,0 +1,93 @@
+"""Turns desktop events into the routines that are worth suggesting, each with the boundaries of its rule."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tracemill.analysis.desktop.discovery.actions import Actions
+from tracemill.analysis.desktop.discovery.fitting import Fit, Fitter
+from tracemill.analysis.desktop.discovery.segmentation import segment
+from tracemill.analysis.desktop.discovery.sequence import MIN_INSTANCES, Flags, Floats, Numbers, Spans
+
+MOST_ROUTINES = 50
+_MIN_STEPS = 5
+_MIN_SCORE = 0.5
+_MIN_USUAL_SHARE = 0.4
+_MOST_OVERLAP = 0.05
+
+
+@dataclass(frozen=True, eq=False)
+class Routine:
+    wanted: Spans
+    """The instances that segmentation found."""
+    usual: frozenset[int]
+    """The actions that at least half of those have."""
+    fit: Fit | None
+
+    @property
+    def quality(self) -> float:
+        return max(self.fit.quality, 0) if self.fit else 0
+
+
+def find_routines(actions: Actions, session: Numbers, seconds: Floats, taken: Flags) -> list[Fit]:
+    """Returns routines that overlap neither each other nor the `taken` events, the largest first."""
+    free = np.flatnonzero(~taken)
+    if not len(free):
+        return []
+    # Work that is known already separates what lies before it from what follows, as a session's end does.
+    stretch = (session + np.cumsum(taken))[free]
+    found = [Spans(free[s.first], free[s.last]) for s in segment(actions.of_event[free], stretch, seconds[free])]
+    found.sort(key=lambda spans: -spans.lengths.sum())
+    found = [spans for spans in found if _is_routine(actions, spans)][: 2 * MOST_ROUTINES]
+    fitter, claimed = Fitter(actions, session), taken | _marked(found, len(taken))
+
+    def routine_of(spans: Spans) -> Routine:
+        return Routine(spans, _usual(actions, spans), fitter.fit(spans, claimed & ~_marked([spans], len(taken))))
+
+    routines: list[Routine] = []
+    for routine in map(routine_of, found):
+        for other in [other for other in routines if other.usual & routine.usual]:
+            if _is_better(joined := routine_of(other.wanted | routine.wanted), other, routine, actions):
+                routines.remove(other)
+                routine = joined
+        routines.append(routine)
+
+    fits: list[Fit] = []
+    for routine in sorted(routines, key=lambda routine: -routine.wanted.lengths.sum()):
+        fit = routine.fit
+        if fit and fit.instances.touching(taken).any():
+            fit = fitter.fit(routine.wanted, taken)
+        if fit and fit.score >= _MIN_SCORE and len(fit.instances) >= MIN_INSTANCES:
+            if fit.instances.touching(taken).mean() <= _MOST_OVERLAP:
+                taken = taken | _marked([fit.instances], len(taken))
+                fits.append(fit)
+    return fits[:MOST_ROUTINES]
+
+
+def _marked(all_spans: list[Spans], events: int) -> Flags:
+    marked = np.zeros(events, bool)
+    for spans in all_spans:
+        marked[spans.members()[0]] = True
+    return marked
+
+
+def _usual(actions: Actions, spans: Spans) -> frozenset[int]:
+    positions, span = spans.members()
+    instances_with = np.bincount(np.unique(span * len(actions) + actions.of_event[positions]) % len(actions))
+    return frozenset(np.flatnonzero(2 * instances_with >= len(spans)).tolist())
+
+
+def _is_routine(actions: Actions, spans: Spans) -> bool:
+    """Whether the instances have enough usual steps, and consist largely of those. A change of window is a step."""
+    usual = list(_usual(actions, spans))
+    steps = len(usual) + len(set(actions.places[usual])) - 1
+    return steps >= _MIN_STEPS and np.isin(actions.of_event[spans.members()[0]], usual).mean() >= _MIN_USUAL_SHARE
+
+
+def _is_better(joined: Routine, one: Routine, other: Routine, actions: Actions) -> bool:
+    """Whether two routines are variants of one task, or so alike that no rules can tell them apart."""
+    apart = sum(routine.quality * len(routine.wanted) for routine in (one, other)) / len(joined.wanted)
+    openings = [np.bincount(actions.of_event[routine.wanted.first]).argmax() for routine in (one, other)]
+    begin_alike = openings[0] in other.usual or openings[1] in one.usual
+    are_variants = begin_alike and len(one.usual & other.usual) >= 0.4 * min(len(one.usual), len(other.usual))
+    return joined.quality > apart + (-0.05 if are_variants else 0.05)
