@@ -1,6 +1,6 @@
 """Generated recordings of several tasks in random order, whose true instances are known.
 
-A task has optional steps, loops, branches, several endings and steps that other tasks share. Its titles and ids hold
+A task has optional steps, loops, retries, branches, several endings and steps that other tasks share. Its titles and ids hold
 numbers, and its words are made of random letters from several scripts.
 """
 
@@ -89,6 +89,10 @@ class Mixture:
         chance, shares = self._random, self._recipe.shared_edges
         parts = [([self._opening], 1, 1)] if shares and chance.random() < 0.6 else []
         parts.append(([self._steps(2, 5)], 1, 1))
+        if chance.random() < 0.3:
+            parts += [([self._steps(2, 5)], 1, 1)][: chance.randint(0, 1)]
+            ((attempt,), *_), error = parts[-1], self._steps(1, 2)
+            parts.append(([[], [], error + attempt], 1, 2))
         for _ in range(chance.randint(1, 2 if self._recipe.titles_only else 7)):
             parts.append(
                 chance.choice(
@@ -111,7 +115,12 @@ class Mixture:
             if chance.random() < recipe.noise:
                 self._wander(user)
             values, first = {"number": chance.randint(1, 99999), "name": self._word()}, len(self.events)
-            steps = [step for choices, *times in task for _ in range(chance.randint(*times)) for step in chance.choice(choices)]
+            steps = [
+                step
+                for choices, *times in task
+                for _ in range(chance.randint(*times))
+                for step in chance.choice(choices)
+            ]
             interrupted = chance.randrange(1, len(steps)) if chance.random() < recipe.noise / 5 else None
             for number, step in enumerate(steps):
                 if number == interrupted:

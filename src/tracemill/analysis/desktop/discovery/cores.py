@@ -134,7 +134,9 @@ def _only_surrounds_tasks(blocks: Blocks, core: _Core, inner: Blocks) -> bool:
     if own_share > 0.3:
         return False
     span = np.searchsorted(blocks.first[core.spans.first], inner.first, side="right") - 1
-    is_task = (inner.sizes[inner.kind] >= TASK_EVENTS) & (span >= 0) & (inner.last <= blocks.last[core.spans.last][span])
+    is_task = (
+        (inner.sizes[inner.kind] >= TASK_EVENTS) & (span >= 0) & (inner.last <= blocks.last[core.spans.last][span])
+    )
     if (inner.last - inner.first + 1)[is_task].sum() < 0.4 * events.sum():
         return False
     spans_with = Counter(kind for kind, _ in set(zip(inner.kind[is_task], span[is_task], strict=True)))

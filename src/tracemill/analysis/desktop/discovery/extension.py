@@ -6,6 +6,7 @@ A kind of block that nearly always has another kind close by is linked to it. Bl
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import filterfalse
 
 import numpy as np
 
@@ -94,6 +95,16 @@ class _Family:
         signs = np.floor(2 * breaks)
         self._open = {side for side in (1, -1) if 2 * signs[follows_break[side]].sum() > signs.sum()}
         """The directions in which a link would come from outside the task: 1 if the kind begins it."""
+        self._retries = set()
+        """The kinds that lead back to this one inside an instance, as an error message does to a form."""
+        for number, kind in enumerate(kinds[1:], 1):
+            own = [link for link in links if link.kind == kind]
+            is_enclosed = all(np.median(np.abs(link.neighbours - link.blocks)) == 1 for link in own) and not self._open
+            # Were it an ending, some of the breaks in this work would follow it.
+            expected = np.count_nonzero(signs) * blocks.counts[kind] / blocks.counts[self._kind]
+            never_ends = expected >= 4 and not signs[(member == number) | (np.roll(member, -1) == number)].any()
+            if len(own) == 2 and (is_enclosed or never_ends):
+                self._retries.add(kind)
 
     def inner_links(self) -> Iterator[_Link]:
         """Yields the links that stay inside an instance, extended over the rounds of a loop."""
@@ -105,7 +116,7 @@ class _Family:
             # A rare task often lies next to the most common one by chance.
             elif surprise(len(link.blocks), self._blocks.counts[link.kind], _COMMON_TASK) >= np.log(200):
                 yield link
-        for link in self._links:
+        for link in filterfalse(self._stays_inside, self._links):
             is_certain = len(link.blocks) + 1 >= 0.97 * self._blocks.counts[link.kind]
             if is_certain and self._open == {link.direction} and self._is_always_linked(link.direction):
                 yield self._turned_around(link)
@@ -118,6 +129,8 @@ class _Family:
                 yield self._runs.first if side == 1 else self._runs.last + 1
 
     def _stays_inside(self, link: _Link) -> bool:
+        if link.kind in self._retries:
+            return True
         # In batches of one task, the end of an instance is always next to a beginning too.
         if link.direction in self._open:
             return False
@@ -130,7 +143,9 @@ class _Family:
         run = np.clip(np.searchsorted(runs.first, own) - (link.direction == 1), 0, len(runs) - 1)
         others = (runs.last if link.direction == 1 else runs.first)[run]
         left, right = (others, own) if link.direction == 1 else (own, others)
-        is_near = (left < right) & self._blocks.in_one_session(left, right) & (self._blocks.between(left, right) <= REACH)
+        is_near = (
+            (left < right) & self._blocks.in_one_session(left, right) & (self._blocks.between(left, right) <= REACH)
+        )
         return _Link(link.kind, self._kind, -link.direction, own[is_near], others[is_near])
 
     def _is_always_linked(self, direction: int) -> bool:

@@ -93,7 +93,7 @@ class Blocks:
         seconds = np.abs(self.seconds[self.first[right]] - self.seconds[self.last[left]])
         other_work = np.log2(np.maximum(self.between(left, right) / REACH, 1))
         # The last term only breaks ties.
-        weight = other_work + (seconds > _PAUSE_SECONDS) / 2 + np.log1p(seconds) / (100 * max(len(left), 1)) 
+        weight = other_work + (seconds > _PAUSE_SECONDS) / 2 + np.log1p(seconds) / (100 * max(len(left), 1))
         return np.where(self.in_one_session(left, right) & (left < right), weight, _SESSION_WEIGHT)
 
     def merged(self, spans: list[tuple[int, Spans]]) -> "Blocks":
