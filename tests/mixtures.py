@@ -29,6 +29,10 @@ class Recipe:
     batches: bool = False
     """Whether people do one task many times in a row."""
     titles_only: bool = False
+    controls: bool = True
+    """Whether events name their control. Without that, many steps of a task look the same."""
+    shuffled: float = 0.0
+    """How often four steps in the middle of a task are done in any order."""
 
 
 RECIPES = {
@@ -39,6 +43,8 @@ RECIPES = {
     "in batches": Recipe(batches=True, people=3),
     "ten people, with mail and chat": Recipe(tasks=5, instances=300, people=10, noise=0.6),
     "everything at once": Recipe(tasks=6, instances=400, people=10, noise=0.6, slips=0.02, shared_edges=True),
+    "careless work": Recipe(slips=0.08, shuffled=0.5),
+    "clicks without controls": Recipe(controls=False, people=4, noise=0.3),
     "window titles only": Recipe(people=4, noise=0.6, titles_only=True),
 }
 
@@ -121,6 +127,9 @@ class Mixture:
                 for _ in range(chance.randint(*times))
                 for step in chance.choice(choices)
             ]
+            for start in range(2, len(steps) - 6, 4):
+                if recipe.shuffled and chance.random() < recipe.shuffled:
+                    steps[start : start + 4] = chance.sample(steps[start : start + 4], 4)
             interrupted = chance.randrange(1, len(steps)) if chance.random() < recipe.noise / 5 else None
             for number, step in enumerate(steps):
                 if number == interrupted:
@@ -155,7 +164,7 @@ class Mixture:
                 "EventType": kind,
                 "ProcessName": program,
                 "ActiveWindow": title.format(**values),
-                "TargetElementName": control.format(**values) or None,
+                "TargetElementName": (self._recipe.controls and control.format(**values)) or None,
             }
         )
 

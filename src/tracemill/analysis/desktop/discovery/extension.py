@@ -16,6 +16,7 @@ from tracemill.analysis.desktop.discovery.sequence import (
     REACH,
     TASK_EVENTS,
     Blocks,
+    Flags,
     Numbers,
     Spans,
     changes,
@@ -24,7 +25,6 @@ from tracemill.analysis.desktop.discovery.sequence import (
 )
 
 _FARTHEST = 5
-_SHARE = 0.7
 _COMMON_TASK = 0.6
 _MOST_ROUNDS = 6
 _LONGEST_ROUND = 8
@@ -44,11 +44,33 @@ class _Link:
 def join_neighbours(blocks: Blocks) -> Blocks:
     """Returns the sequence in which linked blocks are one, of the kind of the largest among them."""
     by_neighbour = defaultdict(list)
-    for link in _links(blocks, blocks.kind, _FARTHEST):
-        by_neighbour[link.neighbour].append(link)
+    most: Counter[tuple[int, int]] = Counter()
+    for link in (found := list(_links(blocks, blocks.kind, _FARTHEST))):
+        most[link.kind, link.neighbour] = max(most[link.kind, link.neighbour], len(link.blocks))
+    for link in found:
+        # If the neighbour is clearly more often on one side, it is on the other by chance.
+        if len(link.blocks) >= 0.93 * most[link.kind, link.neighbour] - 1:
+            by_neighbour[link.neighbour].append(link)
     families = [_Family(blocks, links) for links in by_neighbour.values()]
     links = [link for family in families for link in family.inner_links()]
     return _joined(blocks, links, [boundary for family in families for boundary in family.boundaries()])
+
+
+def join_across_loops(blocks: Blocks) -> Blocks:
+    """Joins the neighbours that only the steps of an irregular loop keep apart, and takes those in."""
+    returns = np.zeros(len(blocks), bool)
+    for distance in range(1, _LONGEST_ROUND + 1):
+        again = blocks.kind[distance:] == blocks.kind[:-distance]
+        returns[distance:] |= again
+        returns[:-distance] |= again
+    is_looping = np.bincount(blocks.kind, returns) > 0.5 * blocks.counts
+    is_filler = ((blocks.sizes < TASK_EVENTS) & (is_looping | (blocks.counts < MIN_INSTANCES)))[blocks.kind]
+    if is_filler.all():
+        return blocks
+    joined = join_neighbours(replace(blocks, kind=blocks.kind[~is_filler], first=blocks.first[~is_filler], last=blocks.last[~is_filler]))
+    spans = Spans(np.searchsorted(blocks.first, joined.first), np.searchsorted(blocks.last, joined.last))
+    is_new = spans.lengths > 1
+    return blocks.merged([(kind, spans[is_new & (joined.kind == kind)]) for kind in np.unique(joined.kind[is_new])])
 
 
 def join_shared_ends(blocks: Blocks) -> Blocks:
@@ -60,6 +82,10 @@ def join_shared_ends(blocks: Blocks) -> Blocks:
     return _joined(blocks, list({link.kind: link for link in links}.values()), [])
 
 
+def _is_usual(hits: Numbers, tries: int) -> Flags:
+    return nearly_always(hits, tries, 0.7) & (hits >= 0.88 * tries - 1.5)
+
+
 def _links(blocks: Blocks, labels: Numbers, farthest: int) -> Iterator[_Link]:
     frequent = np.flatnonzero(blocks.counts >= MIN_INSTANCES)
     shares = np.bincount(labels + 1) / len(blocks)
@@ -69,12 +95,13 @@ def _links(blocks: Blocks, labels: Numbers, farthest: int) -> Iterator[_Link]:
             places = own[:, None] + direction * np.arange(1, farthest + 1)
             inside = np.clip(places, 0, len(blocks) - 1)
             is_near = (places == inside) & blocks.in_one_session(own[:, None], inside) & (labels[inside] != kind)
+            is_near &= blocks.between(np.minimum(own[:, None], inside), np.maximum(own[:, None], inside)) <= REACH
             is_near = np.logical_and.accumulate(is_near, axis=1)
             seen, times = np.unique(labels[inside][is_near], return_counts=True)
-            for neighbour in seen[nearly_always(times, len(own), _SHARE)].tolist():
+            for neighbour in seen[_is_usual(times, len(own))].tolist():
                 within = np.logical_or.accumulate(is_near & (labels[inside] == neighbour), axis=1)
                 hits, chance = within.sum(axis=0), np.minimum(shares[neighbour + 1] * np.arange(1, farthest + 1), 1)
-                evidence = surprise(hits, len(own), chance) * nearly_always(hits, len(own), _SHARE)
+                evidence = surprise(hits, len(own), chance) * _is_usual(hits, len(own))
                 if evidence.max() >= np.log(100 * len(frequent)):
                     has = within[:, evidence.argmax()]
                     yield _Link(kind, neighbour, direction, own[has], inside[has, within[has].argmax(axis=1)])
@@ -89,22 +116,10 @@ class _Family:
         self._directions = Counter(link.kind for link in links)
         kinds = [self._kind, *self._directions]
         self._order = in_task_order(blocks, kinds, pivot=0)
-        positions, member = occurrences(blocks, kinds)
-        breaks = blocks.separation(positions, np.roll(positions, -1))
-        follows_break = {1: np.roll(member, -1) == 0, -1: member == 0}
-        signs = np.floor(2 * breaks)
-        self._open = {side for side in (1, -1) if 2 * signs[follows_break[side]].sum() > signs.sum()}
+        self._positions, self._member = occurrences(blocks, kinds)
+        self._open = set(filter(self._is_open, (1, -1)))
         """The directions in which a link would come from outside the task: 1 if the kind begins it."""
-        self._retries = set()
-        """The kinds that lead back to this one inside an instance, as an error message does to a form."""
-        for number, kind in enumerate(kinds[1:], 1):
-            own = [link for link in links if link.kind == kind]
-            is_enclosed = all(np.median(np.abs(link.neighbours - link.blocks)) == 1 for link in own) and not self._open
-            # Were it an ending, some of the breaks in this work would follow it.
-            expected = np.count_nonzero(signs) * blocks.counts[kind] / blocks.counts[self._kind]
-            never_ends = expected >= 4 and not signs[(member == number) | (np.roll(member, -1) == number)].any()
-            if len(own) == 2 and (is_enclosed or never_ends):
-                self._retries.add(kind)
+        self._retries = {kind for number, kind in enumerate(kinds) if self._is_retry(kind, number)}
 
     def inner_links(self) -> Iterator[_Link]:
         """Yields the links that stay inside an instance, extended over the rounds of a loop."""
@@ -128,6 +143,39 @@ class _Family:
             if links and not any(map(self._stays_inside, links)):
                 yield self._runs.first if side == 1 else self._runs.last + 1
 
+    def _is_open(self, direction: int) -> bool:
+        """Whether the kind begins the task (1) or ends it (-1), to judge by the breaks in this work."""
+        blocks, positions = self._blocks, self._positions
+        signs = np.floor(2 * blocks.separation(positions, np.roll(positions, -1)))
+        if 2 * signs[self._is_beside(direction)].sum() <= signs.sum():
+            return False
+        # It can also seem so because the steps before it are not linked. Then it is never at the edge of a session.
+        own = blocks.of_kind(self._kind)
+        outer = (own - direction) % len(blocks)
+        is_edge = (np.abs(own - outer) > 1) | ~blocks.in_one_session(own, outer)
+        return bool(is_edge.any() or self._is_close()[self._is_beside(direction)].mean() >= 0.7)
+
+    def _is_retry(self, kind: int, number: int) -> bool:
+        """Whether a kind leads back to this one inside an instance, as an error message does to a form."""
+        links = [link for link in self._links if link.kind == kind]
+        if len(links) < 2:
+            return False
+        if not self._open and all(np.median(np.abs(link.neighbours - link.blocks)) == 1 for link in links):
+            return True
+        # An ending would be followed by another instance no more often than the other endings are.
+        before, is_own = self._is_beside(1), self._member == number
+        if not (others := self._is_close(2 * TASK_EVENTS)[before & ~is_own]).size:
+            return False
+        leads_back = (self._is_close() & before & is_own).sum()
+        return bool(surprise(leads_back, is_own.sum(), max(others.mean(), 0.3)) >= np.log(200))
+
+    def _is_beside(self, direction: int) -> Flags:
+        """Marks, of the gaps after the family's blocks, those that lead to this kind (1) or from it (-1)."""
+        return np.equal(np.roll(self._member, -1) if direction == 1 else self._member, 0)
+
+    def _is_close(self, events: int = 2) -> Flags:
+        return np.abs(self._blocks.between(self._positions, np.roll(self._positions, -1))) <= events
+
     def _stays_inside(self, link: _Link) -> bool:
         if link.kind in self._retries:
             return True
@@ -150,7 +198,7 @@ class _Family:
 
     def _is_always_linked(self, direction: int) -> bool:
         reached = np.concatenate([self._reached(link) for link in self._links if link.direction == direction])
-        return bool(nearly_always(len(np.unique(reached)), len(self._runs), _SHARE))
+        return bool(nearly_always(len(np.unique(reached)), len(self._runs), 0.7))
 
     def _reached(self, link: _Link) -> Numbers:
         return np.searchsorted(self._runs.first, link.neighbours, side="right") - 1

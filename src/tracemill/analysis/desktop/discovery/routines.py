@@ -1,6 +1,7 @@
 """Turns desktop events into the routines that are worth suggesting, each with the boundaries of its rule."""
 
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 
@@ -38,7 +39,8 @@ def find_routines(actions: Actions, session: Numbers, seconds: Floats, taken: Fl
     stretch = (session + np.cumsum(taken))[free]
     found = [Spans(free[s.first], free[s.last]) for s in segment(actions.of_event[free], stretch, seconds[free])]
     found.sort(key=lambda spans: -spans.lengths.sum())
-    found = [spans for spans in found if _is_routine(actions, spans)][: 2 * MOST_ROUTINES]
+    parts = (part for spans in found for part in _by_opening(spans, actions) if _is_routine(actions, part))
+    found = list(islice(parts, 2 * MOST_ROUTINES))
     fitter, claimed = Fitter(actions, session), taken | _marked(found, len(taken))
 
     def routine_of(spans: Spans) -> Routine:
@@ -62,6 +64,13 @@ def find_routines(actions: Actions, session: Numbers, seconds: Floats, taken: Fl
                 taken = taken | _marked([fit.instances], len(taken))
                 fits.append(fit)
     return fits[:MOST_ROUTINES]
+
+
+def _by_opening(spans: Spans, actions: Actions) -> list[Spans]:
+    """Splits instances by how they begin, since tasks that share their longest part come out as one."""
+    openings = actions.of_event[spans.first]
+    common = np.flatnonzero(np.bincount(openings) >= max(MIN_INSTANCES, len(openings) / 20))
+    return [spans[openings == opening] for opening in common] if len(common) > 1 else [spans]
 
 
 def _marked(all_spans: list[Spans], events: int) -> Flags:

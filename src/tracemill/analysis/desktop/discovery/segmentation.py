@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from tracemill.analysis.desktop.discovery.cores import merge_cores
-from tracemill.analysis.desktop.discovery.extension import join_neighbours, join_shared_ends
+from tracemill.analysis.desktop.discovery.extension import join_across_loops, join_neighbours, join_shared_ends
 from tracemill.analysis.desktop.discovery.sequence import MIN_INSTANCES, REACH, Blocks, Floats, Numbers, Spans, changes
 
 _MOST_ROUNDS = 20
@@ -14,6 +14,7 @@ _STAGES = (
     partial(merge_cores, farthest=3, share=0.8),
     partial(merge_cores, farthest=REACH, share=0.88),
     join_neighbours,
+    join_across_loops,
     join_shared_ends,
 )
 
