@@ -1,7 +1,7 @@
 """Generated recordings of several tasks in random order, whose true instances are known.
 
-A task has optional steps, loops, retries, branches, several endings and steps that other tasks share. Its titles and ids hold
-numbers, and its words are made of random letters from several scripts.
+A task has optional steps, loops, retries, branches, several endings and steps that other tasks share. Its titles and ids
+hold numbers, and its words are made of random letters from several scripts.
 """
 
 from dataclasses import dataclass

@@ -1,7 +1,7 @@
 """Finds the core of each task: the steps that happen once in nearly every instance, and therefore alternate.
 
-An instance runs from its first core step to its last. So it takes in whatever lies between them, such as loops, optional
-steps and interruptions.
+An instance runs from its first core step to its last. So it takes in whatever lies between them, such as loops,
+optional steps and interruptions.
 """
 
 from collections import Counter, defaultdict

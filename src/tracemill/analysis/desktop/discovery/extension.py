@@ -67,7 +67,9 @@ def join_across_loops(blocks: Blocks) -> Blocks:
     is_filler = ((blocks.sizes < TASK_EVENTS) & (is_looping | (blocks.counts < MIN_INSTANCES)))[blocks.kind]
     if is_filler.all():
         return blocks
-    joined = join_neighbours(replace(blocks, kind=blocks.kind[~is_filler], first=blocks.first[~is_filler], last=blocks.last[~is_filler]))
+    joined = join_neighbours(
+        replace(blocks, kind=blocks.kind[~is_filler], first=blocks.first[~is_filler], last=blocks.last[~is_filler])
+    )
     spans = Spans(np.searchsorted(blocks.first, joined.first), np.searchsorted(blocks.last, joined.last))
     is_new = spans.lengths > 1
     return blocks.merged([(kind, spans[is_new & (joined.kind == kind)]) for kind in np.unique(joined.kind[is_new])])

@@ -59,10 +59,11 @@ def find_routines(actions: Actions, session: Numbers, seconds: Floats, taken: Fl
         fit = routine.fit
         if fit and fit.instances.touching(taken).any():
             fit = fitter.fit(routine.wanted, taken)
-        if fit and fit.score >= _MIN_SCORE and len(fit.instances) >= MIN_INSTANCES:
-            if fit.instances.touching(taken).mean() <= _MOST_OVERLAP:
-                taken = taken | _marked([fit.instances], len(taken))
-                fits.append(fit)
+        if not fit or fit.score < _MIN_SCORE or len(fit.instances) < MIN_INSTANCES:
+            continue
+        if fit.instances.touching(taken).mean() <= _MOST_OVERLAP:
+            taken = taken | _marked([fit.instances], len(taken))
+            fits.append(fit)
     return fits[:MOST_ROUTINES]
 
 
