@@ -1,10 +1,14 @@
 """Remembers the results of queries. A published run never changes, so a key that has its id never goes stale."""
 
+import pickle
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
+from typing import TypeVar
 
 import pyarrow as pa
+
+T = TypeVar("T")
 
 
 class ResultCache:
@@ -24,6 +28,12 @@ class ResultCache:
 
     def put(self, key: Hashable, result: pa.Table) -> None:
         self.get(key, lambda: result)
+
+    def get_object(self, key: Hashable, compute: Callable[[], T]) -> T:
+        """Like `get`, for a result that is no table. It is kept pickled, which gives it a size."""
+        kept = self.get(key, lambda: pa.table({"pickled": [pickle.dumps(compute())]}))
+        result: T = pickle.loads(kept["pickled"][0].as_py())
+        return result
 
     def get(self, key: Hashable, compute: Callable[[], pa.Table]) -> pa.Table:
         result = self._results.get(key)

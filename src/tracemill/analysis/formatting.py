@@ -13,6 +13,13 @@ def number(value: float | Decimal | None) -> str:
     return f"{value:,}" if isinstance(value, int) else f"{value:,.2f}".rstrip("0").removesuffix(".")
 
 
+def estimate(value: float | None) -> str:
+    """Writes a projected figure with three significant digits, since more would claim a precision that it lacks."""
+    if value is not None and 0 < value < 0.005:
+        return "<0.01"
+    return number(value and float(f"{value:.3g}"))
+
+
 def percent(share: float | None) -> str:
     """Writes a share as a percentage, and never rounds it to 0% or to 100%."""
     if share is None:

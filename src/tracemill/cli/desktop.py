@@ -1,5 +1,8 @@
 """Commands for desktop data."""
 
+import json
+from enum import StrEnum
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -9,6 +12,15 @@ from tracemill.cli.opening import opened
 commands = typer.Typer()
 
 _LABELS_SHOWN = 25
+
+Rate = Annotated[
+    float | None, typer.Option(metavar="AMOUNT", help="What an hour costs, in place of `savings.hourly_rate`.")
+]
+
+
+class Format(StrEnum):
+    table = "table"
+    json = "json"
 
 
 @commands.command()
@@ -31,6 +43,31 @@ def preview(
         if len(table):
             print()
             print_table(table.column_names, [list(row.values()) for row in table.to_pylist()])
+
+
+@commands.command()
+def suggest(
+    pipeline: str, output: Annotated[Format, typer.Option("--format")] = Format.table, hourly_rate: Rate = None
+) -> None:
+    """Find repeated tasks that have no rule yet, and what automating them would save. It publishes nothing."""
+    from tracemill.cli.suggestions import print_suggestions
+
+    with opened() as project:
+        found = project.suggest(pipeline, hourly_rate=hourly_rate)
+    if output == Format.json:
+        print(json.dumps(found.as_dicts(), indent=2))
+    elif found.tasks:
+        print_suggestions(found)
+    for note in found.notes:
+        typer.echo(note, err=output == Format.json)
+
+
+@commands.command()
+def export_task(pipeline: str, task: str, file: Path, hourly_rate: Rate = None) -> None:
+    """Write a defined or suggested task as one .html file, for whoever will automate it."""
+    with opened() as project:
+        project.export_task(pipeline, task, file, hourly_rate=hourly_rate)
+    print(f"Wrote {file}.")
 
 
 @commands.command()

@@ -36,6 +36,8 @@ from tracemill.store.store import Cleaning, Store
 
 if TYPE_CHECKING:
     from tracemill.analysis.desktop.preview import Preview
+    from tracemill.analysis.desktop.suggestions import Suggestions
+    from tracemill.analysis.desktop.totals import Scope
     from tracemill.analysis.process.filters import FilterLike
     from tracemill.analysis.process.log import Log
     from tracemill.pipelines.taskmining.intake.uploads import Events, Receipt
@@ -259,6 +261,24 @@ class Project:
         rules = self.settings.task_mining(pipeline)
         return preview(pipeline, rules, tried, self.settings.timezone, self._published())
 
+    def suggest(self, pipeline: str, *, hourly_rate: float | None = None) -> "Suggestions":
+        """Finds the repeated tasks that have no rule yet, with what automating each would save."""
+        from tracemill.analysis.desktop.suggestions import suggest
+
+        settings = self.settings.task_mining(pipeline).assuming(hourly_rate=hourly_rate)
+        with self._desktop(pipeline) as scope:
+            return suggest(scope, settings)
+
+    def export_task(
+        self, pipeline: str, task: str, file: str | os.PathLike[str], *, hourly_rate: float | None = None
+    ) -> None:
+        """Writes a defined or suggested task as one HTML file, for whoever will automate it."""
+        from tracemill.analysis.desktop.automation.document import id_of_task, task_document
+
+        settings = self.settings.task_mining(pipeline).assuming(hourly_rate=hourly_rate)
+        with self._desktop(pipeline) as scope:
+            task_document(scope, settings, id_of_task(scope, settings, task)).write(Path(file))
+
     def forget(self, pipeline: str, user: str, *, observer: Observer | None = None) -> int:
         """Erases one person's desktop data for good, and returns how many events they had."""
         return forget(pipeline, user, self.settings, self.store, self.pipeline_context, observer or Observer())
@@ -316,6 +336,11 @@ class Project:
 
     def runner(self, observer: Observer | None) -> Runner:
         return Runner(self.settings, self.store, self.pipeline_context, observer or Observer())
+
+    def _desktop(self, pipeline: str) -> AbstractContextManager["Scope"]:
+        from tracemill.analysis.desktop.totals import Scope
+
+        return Scope.open(self._published(), pipeline, self.settings.timezone, min_group=1)
 
     def _published(self) -> Snapshot:
         return self.settings.matching(self.store.snapshot())

@@ -40,7 +40,7 @@ def _relative(moment: datetime | None) -> str:
     return Markup('<span data-relative="{}">{}</span>').format(moment.isoformat(), text) if moment else text
 
 
-_FILTERS = ("number", "exact", "percent", "counted", "shortened", "streaks", "duration")
+_FILTERS = ("number", "exact", "estimate", "percent", "counted", "shortened", "streaks", "duration")
 _templates.filters |= {name: getattr(wording, name) for name in _FILTERS}
 _templates.filters |= {"local": _local, "relative": _relative}
 _templates.globals |= CHART_FUNCTIONS

@@ -5,10 +5,22 @@ from datetime import UTC, datetime
 from itertools import groupby
 from zoneinfo import ZoneInfo
 
-from tracemill.analysis.formatting import NOTHING, brief, counted, number, percent
+from tracemill.analysis.formatting import NOTHING, brief, counted, estimate, number, percent
 from tracemill.analysis.process.published import PSEUDONYM
 
-__all__ = ["NOTHING", "counted", "duration", "exact", "local", "number", "percent", "relative", "shortened", "streaks"]
+__all__ = [
+    "NOTHING",
+    "counted",
+    "duration",
+    "estimate",
+    "exact",
+    "local",
+    "number",
+    "percent",
+    "relative",
+    "shortened",
+    "streaks",
+]
 
 _UNITS = (("d", 86400), ("h", 3600), ("min", 60))
 

@@ -1,11 +1,8 @@
 """Writes a dashboard as one HTML file that loads nothing, and as plain text."""
 
-from importlib.resources import files
-
-import jinja2
-
 from tracemill.analysis.dashboards import axes
 from tracemill.analysis.dashboards.results import Point, Report, TileResult
+from tracemill.analysis.html_files import render_file
 
 CHART_FUNCTIONS = {
     function.__name__: function for function in (axes.value_axis, axes.round_axis, axes.label_sizes, axes.fitting_sizes)
@@ -16,15 +13,7 @@ _MOST_LINES = 12
 
 
 def as_html(report: Report) -> str:
-    # The file shares the page's template and style sheets, so that the two always look alike.
-    loader = jinja2.PackageLoader("tracemill", "web/templates")
-    templates = jinja2.Environment(
-        loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    )
-    templates.globals |= CHART_FUNCTIONS
-    sheets = (files("tracemill") / "web" / "static" / name for name in ("studio.css", "dashboard.css"))
-    style = "".join(sheet.read_text(encoding="utf-8") for sheet in sheets)
-    return templates.get_template("dashboards/file.html").render(report=report, style=style)
+    return render_file("dashboards/file.html", ("studio.css", "dashboard.css"), report=report, **CHART_FUNCTIONS)
 
 
 def as_text(report: Report) -> str:

@@ -1,8 +1,8 @@
 """Suggests rules for the repeated tasks that no rule describes yet. `discovery` finds them in the latest sessions."""
 
-from collections import Counter
+import json
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count, takewhile
 from typing import Any
 
@@ -11,86 +11,103 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tracemill import duck
+from tracemill.analysis.desktop.automation.assessment import Assessment, assess, shared_warnings
+from tracemill.analysis.desktop.automation.instances import NO_WORK, of_suggested_task
+from tracemill.analysis.desktop.automation.profile import Profile
 from tracemill.analysis.desktop.discovery.actions import CONTROLS, Actions
-from tracemill.analysis.desktop.discovery.fitting import Fit
 from tracemill.analysis.desktop.discovery.routines import find_routines
 from tracemill.analysis.desktop.totals import Scope
 from tracemill.duck import quote_identifier, quote_identifiers
-from tracemill.pipelines.taskmining.column_names import PAUSES
+from tracemill.pipelines.protocol import fingerprint
 from tracemill.pipelines.taskmining.derived.batch import derive
 from tracemill.pipelines.taskmining.intake.spellings import SPELLINGS
-from tracemill.pipelines.taskmining.rules.settings import Rules, Task
+from tracemill.pipelines.taskmining.rules.settings import Rules, Task, id_of
+from tracemill.pipelines.taskmining.settings import TaskMining
 from tracemill.pipelines.taskmining.tables import HISTORY, LABELED, LIVE, SESSION, SESSIONS
 
 SEARCHED_EVENTS = 500_000
 
-_NO_WORK = (*PAUSES, *PAUSES.values(), "Alive")
 _SESSION = quote_identifiers(SESSION)
 _LONGEST_NAME_PART = 40
+_WINDOWS_ONLY = (
+    "These events tell only which window is in front. With clicks and keys, as tracemill's recorder reports them, "
+    "tasks inside one window would be found too, each would end at its button, and its copied fields would be known."
+)
+
+
+@dataclass(frozen=True)
+class Search:
+    rules: list[dict[str, Any]]
+    """Each is a task's settings, which can stand under `tasks` as they are."""
+    events: int
+    has_controls: bool
+    """Whether the events name the controls or keys that were used. If not, they tell little more than windows."""
 
 
 @dataclass(frozen=True)
 class Suggestion:
+    id: int
     name: str
     rule: dict[str, Any]
-    """A task's settings, which can stand under `tasks` as they are."""
-    instances: int
-    """The complete instances that the rule has in all stored events."""
-    people: int
-    median_seconds: float
-    total_seconds: float
+    assessment: Assessment
 
 
 @dataclass(frozen=True)
 class Suggestions:
     tasks: list[Suggestion]
     """By total time, the longest first."""
-    searched_events: int
-    has_controls: bool
-    """Whether the events name the controls or keys that were used. If not, they tell little more than windows."""
+    notes: list[str]
+    """What limits the search, or why it found nothing."""
+
+    @property
+    def shared_warnings(self) -> list[str]:
+        return shared_warnings([task.assessment for task in self.tasks])
+
+    def as_dicts(self, *, with_rules: bool = True) -> list[dict[str, Any]]:
+        return [
+            {"name": task.name, **({"rule": task.rule} if with_rules else {}), **task.assessment.figures()}
+            for task in self.tasks
+        ]
 
 
-def suggest(scope: Scope, rules: Rules) -> Suggestions:
-    """Finds the tasks that `rules` lack, whatever the scope's period and smallest group."""
+def suggest(scope: Scope, pipeline: TaskMining) -> Suggestions:
+    """Finds the tasks that the pipeline lacks, and assesses those that enough people did in the scope's period."""
+    found, assessed = search(scope, pipeline), []
+    for rule in found.rules:
+        id = id_of(json.dumps(rule, sort_keys=True))
+        if assessment := assess(scope, of_suggested_task(scope, Task.model_validate(rule)), id, pipeline.savings):
+            assessed.append((id, rule, assessment))
+    names, tasks = set(map(str.lower, pipeline.tasks)), []
+    for id, rule, assessment in sorted(assessed, key=lambda task: -task[2].usage.total_seconds):
+        names.add((name := _unused(_name(assessment.profile), names)).lower())
+        tasks.append(Suggestion(id, name, rule, assessment))
+    return Suggestions(tasks, _notes(scope, found))
+
+
+def search(scope: Scope, rules: Rules) -> Search:
+    """Finds the tasks that `rules` lack, once for each published run, whatever the scope's period and group."""
+    scope.scan(SESSIONS)  # Refuses a pipeline that has not run.
+    whole = replace(scope, min_group=1, first_day=None, last_day=None, person=None, application=None)
+    known = fingerprint(rules.model_dump(mode="json", include={"labels", "tasks"}))
+    return whole.remembered(("search", known), lambda: _search(whole, rules))
+
+
+def _search(scope: Scope, rules: Rules) -> Search:
     events, in_tasks = _latest_work(scope, rules)
     if not len(events):
-        return Suggestions([], 0, has_controls=False)
+        return Search([], 0, has_controls=False)
     actions = Actions(events)
     seconds = events["TimestampUTC"].cast(pa.int64()).to_numpy() / 1e6
-    names, found = set(map(str.lower, rules.tasks)), []
+    found = []
     for fit in find_routines(actions, events["session"].to_numpy(), seconds, in_tasks):
         rule: dict[str, Any] = {
             "start": actions.condition(fit.boundaries.starts),
             "end": actions.condition(fit.boundaries.ends),
             **({"restart": True} if fit.boundaries.restart else {}),
         }
-        names.add((name := _unused(_name(events, actions, fit), names)).lower())
-        (figures,) = scope.fetch(f"""
-            select count(*) as instances, count(distinct UserId) as people,
-                round(median(DurationSeconds), 3) as median_seconds, round(sum(DurationSeconds), 3) as total_seconds
-            from ({instances_of(scope, Task.model_validate(rule))})""")
-        found.append(Suggestion(name, rule, **figures))
+        found.append(rule)
     has_controls = any(events[name].null_count < len(events) for name in CONTROLS if name in events.column_names)
-    return Suggestions(sorted(found, key=lambda task: -task.total_seconds), len(events), has_controls)
-
-
-def instances_of(scope: Scope, task: Task) -> str:
-    """Returns a query for the complete instances of a suggested task, in all stored events.
-
-    It gives the session, `FirstSeq`, `LastSeq`, `StartUTC` and `DurationSeconds`. A suggestion has no `max_gap`, and no
-    event meets both its start and its end, so each end closes the starts since the end before it.
-    """
-    pick = "max" if task.restart else "min"
-    return f"""
-        with marks as (
-            select {_SESSION}, Seq, TimestampUTC, {task.end.sql} as is_end from {scope.scan(LABELED)}
-            where {task.start.sql} or {task.end.sql}
-        )
-        select {_SESSION}, {pick}(Seq) filter (not is_end) as FirstSeq, max(Seq) as LastSeq,
-            {pick}(TimestampUTC) filter (not is_end) as StartUTC,
-            epoch(max(TimestampUTC) - {pick}(TimestampUTC) filter (not is_end)) as DurationSeconds
-        from (select *, count_if(is_end) over (partition by {_SESSION} order by Seq) - is_end::int as ended from marks)
-        group by {_SESSION}, ended having bool_or(is_end) and not bool_and(is_end)"""
+    return Search(found, len(events), has_controls)
 
 
 def _latest_work(scope: Scope, rules: Rules) -> tuple[pa.Table, np.ndarray[Any, np.dtype[np.bool_]]]:
@@ -120,18 +137,36 @@ def _latest_work(scope: Scope, rules: Rules) -> tuple[pa.Table, np.ndarray[Any, 
             select {quote_identifier("row")} from numbered join members using ({_SESSION}, Seq)
             semi join (from instances where Status = 'complete') using (InstanceId)""")
         in_tasks[rows.to_arrow_table().column(0).to_numpy()] = True
-    is_work = pc.invert(pc.is_in(events["EventType"], pa.array(_NO_WORK)))
+    is_work = pc.invert(pc.is_in(events["EventType"], pa.array(NO_WORK)))
     return events.filter(is_work), in_tasks[is_work.to_numpy()]
 
 
-def _name(events: pa.Table, actions: Actions, fit: Fit) -> str:
-    """Returns a name such as `Excel to CRM: Save`, from where most instances begin and how they end."""
-    edges = (events["Application"].take(edge).to_pylist() for edge in (fit.instances.first, fit.instances.last))
-    applications = dict.fromkeys(filter(None, (Counter(edge).most_common(1)[0][0] for edge in edges)))
-    ending = actions.patterns(int(np.bincount(actions.of_event[fit.instances.last]).argmax()))
-    words = (str(ending[name]) for name in (*CONTROLS, "ActiveWindow") if name in ending)
-    last_step = next((text for text in words if any(map(str.isalpha, text))), "")[:_LONGEST_NAME_PART].strip()
-    return ": ".join(filter(None, (" to ".join(applications), last_step))) or "Task"
+def _notes(scope: Scope, found: Search) -> list[str]:
+    notes = [_WINDOWS_ONLY] if found.events and not found.has_controls else []
+    if scope.min_group > 1:  # These would tell of work that too few people may have done.
+        return notes
+    if not found.rules:
+        notes.insert(0, f"No repeated task that lacks a rule was found in {found.events:,} events.")
+    if duck.value(scope.db, f"select coalesce(sum(EventCount), 0) from {scope.scan(SESSIONS)}") > SEARCHED_EVENTS:
+        notes.append(f"The latest {SEARCHED_EVENTS:,} events were searched. The figures cover the older ones too.")
+    return notes
+
+
+def _name(profile: Profile) -> str:
+    """Returns a name such as `Excel to CRM: Save`. It is made of the usual steps, so it tells no more than they do."""
+    places = [place for use in profile.steps for place in (use.step.source, use.step.place) if place]
+    if not places:
+        return "Task"
+    filled = [use.step.place for use in profile.steps if use.step.action in ("copy", "type")]
+    target = (filled or places)[-1]
+    after = [use.step for use in profile.steps[::-1]]
+    after = list(takewhile(lambda step: step.action not in ("copy", "type"), after))
+    # The first click after the last field is the one that saves, and later ones only tidy up.
+    clicks = [step.place.control for step in (after[::-1] if filled else after) if step.action == "click"]
+    texts = (*clicks, target.screen, target.title)
+    ending = next((text for text in texts if any(map(str.isalpha, text))), "")[:_LONGEST_NAME_PART].strip()
+    applications = dict.fromkeys(filter(None, (places[0].application, target.application)))
+    return ": ".join(filter(None, (" to ".join(applications), ending))) or "Task"
 
 
 def _unused(name: str, taken: Collection[str]) -> str:

@@ -1,17 +1,19 @@
 """Figures on desktop work that single nobody out: each row is a total over at least `min_group` people."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import date
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from tracemill import duck
+from tracemill.analysis.cache import RESULTS
 from tracemill.duck import quote_literal
 from tracemill.errors import SettingsError, suggestion
 from tracemill.store.snapshot import Snapshot
 
 Row = dict[str, Any]
+T = TypeVar("T")
 
 MOST_ROWS = 1000
 _HOURS = "sum(ActiveSeconds) as active_seconds"
@@ -49,12 +51,24 @@ class Scope:
         """Returns a FROM clause for the table's rows in this scope. A task counts on the day that it began."""
         rows = self.scan(table)
         if table == "Task_Instances":
-            day = f"timezone({quote_literal(self.zone)}, StartUTC)::date"
-            rows = f"(select *, {day} as Day from {rows} join {self.scan('Tasks')} using (TaskId))"
-        wanted = {"UserId": self.person, "Application": self.application if table == "Active_Time" else None}
+            rows = f"(select *, {self.day_of('StartUTC')} as Day from {rows} join {self.scan('Tasks')} using (TaskId))"
+        return self.narrowed(rows, self.application if table == "Active_Time" else None)
+
+    def narrowed(self, rows: str, application: str | None = None) -> str:
+        """Returns a FROM clause for those of some rows, which have `Day` and `UserId`, that are in this scope."""
+        wanted = {"UserId": self.person, "Application": application}
         tests = [f"Day between '{self.first_day or date.min}' and '{self.last_day or date.max}'"]
         tests += [f"{column} = {quote_literal(value)}" for column, value in wanted.items() if value is not None]
         return f"(from {rows} where {' and '.join(tests)})"
+
+    def day_of(self, instant: str) -> str:
+        return f"timezone({quote_literal(self.zone)}, {instant})::date"
+
+    def remembered(self, question: Hashable, compute: Callable[[], T]) -> T:
+        """Computes an answer once for each published run and scope."""
+        run = self.published.publications[self.pipeline].run_id
+        asked = (self.zone, self.min_group, self.first_day, self.last_day, self.person, self.application)
+        return RESULTS.get_object((self.pipeline, run, asked, question), compute)
 
     def grouped(self, rows: str, *columns: str) -> str:
         """Returns a query for groups and their figures, without the groups that are too small."""

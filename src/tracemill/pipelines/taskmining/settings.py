@@ -3,13 +3,23 @@
 from datetime import timedelta
 from typing import Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, ValidationError, model_validator
 
+from tracemill.errors import SettingsError
 from tracemill.pipelines.protocol import Pipeline, PipelineContext, fingerprint
 from tracemill.pipelines.taskmining.columns import CONTENT
 from tracemill.pipelines.taskmining.privacy_rules.settings import IntakeRules, Privacy, RawColumn
 from tracemill.pipelines.taskmining.rules.settings import Rules
-from tracemill.settings import DateOrder, Duration, SettingPathError, Zone
+from tracemill.settings import DateOrder, Duration, SettingPathError, Settings, Zone
+
+
+class Savings(Settings):
+    """What turns a task's recorded time into hours, people and money a year. No table depends on it."""
+
+    hourly_rate: float | None = Field(None, ge=0, le=1e9)
+    currency: str = Field("", max_length=10)
+    days_per_year: int = Field(250, ge=1, le=366)
+    hours_per_fte: int = Field(1800, ge=1, le=8784)
 
 
 class TaskMining(Rules, Pipeline):
@@ -32,6 +42,7 @@ class TaskMining(Rules, Pipeline):
     session_timeout: Duration = timedelta(hours=12)
     batch_rows: int = Field(10_000_000, ge=1)
     privacy: Privacy = Field(default_factory=Privacy)
+    savings: Savings = Field(default_factory=Savings)
 
     @model_validator(mode="after")
     def _rules_see_their_columns(self) -> Self:
@@ -43,6 +54,15 @@ class TaskMining(Rules, Pipeline):
                     place, f"{min(dropped)} is not stored. Set `privacy: {{keep_text: true}}` to test it"
                 )
         return self
+
+    def assuming(self, **assumptions: object) -> Self:
+        """Returns these settings with other values under `savings`. One that is None stays as it is."""
+        given = {name: value for name, value in assumptions.items() if value is not None}
+        try:
+            return self.model_copy(update={"savings": Savings.model_validate(self.savings.model_dump() | given)})
+        except ValidationError as invalid:
+            first = invalid.errors()[0]
+            raise SettingsError(f"{first['loc'][0]} cannot be {first['input']!r}. {first['msg']}.") from None
 
     def source_name(self) -> str | None:
         return self.source

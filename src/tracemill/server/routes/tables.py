@@ -11,6 +11,7 @@ import pyarrow as pa
 from fastapi import APIRouter, HTTPException, Query, Response
 from pydantic import Field, JsonValue
 
+from tracemill.analysis.desktop.suggestions import suggest
 from tracemill.analysis.desktop.totals import totals
 from tracemill.analysis.process.filters import filters_from_json
 from tracemill.analysis.results import unique_column_names
@@ -97,6 +98,17 @@ def desktop_totals(
     context.pipeline(name, "taskmining")
     with context.visibility.open_desktop(name, by[:100], by_person=by_person) as scope:
         return totals(replace(scope, first_day=first_day, last_day=last_day), by, by_person=by_person)
+
+
+@router.get("/pipelines/{name}/suggestions")
+def suggestions(context: Person, name: str, hourly_rate: float | None = None) -> dict[str, Any]:
+    """Returns the repeated `tasks` that have no rule yet, and `notes` on the search. A viewer gets only the tasks of at
+    least `privacy.min_group` people, and not their rules."""
+    context.pipeline(name, "taskmining")
+    pipeline = context.project.settings.task_mining(name).assuming(hourly_rate=hourly_rate)
+    with context.visibility.open_desktop(name, "suggestions", by_person=False) as scope:
+        found = suggest(scope, pipeline)
+    return {"tasks": found.as_dicts(with_rules=context.visibility.sees_personal_data), "notes": found.notes}
 
 
 @router.post("/pipelines/{name}/preview")

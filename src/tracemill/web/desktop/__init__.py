@@ -2,9 +2,10 @@
 
 from fastapi import APIRouter
 
-from tracemill.web.desktop import editor, rollout, views
+from tracemill.web.desktop import automation, editor, rollout, views
 
 router = APIRouter()
 router.include_router(views.router)
+router.include_router(automation.router)
 router.include_router(editor.router)
 router.include_router(rollout.router)

@@ -2,15 +2,16 @@
 
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, HTTPException, Query, Request, Response
 
 from tracemill.analysis.desktop.rule_preview import Rule, Trial, try_out
+from tracemill.analysis.desktop.suggestions import suggest
 from tracemill.errors import EditConflictError, SettingsError
-from tracemill.pipelines.taskmining.rules.settings import Rules
+from tracemill.pipelines.taskmining.rules.settings import Rules, Task
 from tracemill.server.access import QUERY_SLOT, Admin, RequestContext
 from tracemill.server.bodies import Body
 from tracemill.web.desktop.condition_form import OPERATORS, USUAL_COLUMNS, rarer_columns
-from tracemill.web.desktop.drafts import Draft, EventDraft, LabelDraft, Section, TaskDraft, label_for
+from tracemill.web.desktop.drafts import Draft, EventDraft, LabelDraft, Section, TaskDraft, draft_of, label_for
 from tracemill.web.desktop.frame import desktop_page
 from tracemill.web.desktop.rulebook import KINDS, Opened, Rulebook
 from tracemill.web.desktop.views import Text
@@ -69,10 +70,13 @@ def new_rule(
     domain: Annotated[list[str], Query(default_factory=list, max_length=20)],
     application: Text = None,
     title: Text = None,
+    suggestion: int | None = None,
 ) -> Response:
-    blanks: list[Draft] = [label_for(application, title, process, domain), TaskDraft(), EventDraft()]
+    book = Rulebook(context, name)
+    task = TaskDraft() if suggestion is None else _suggested(context, name, book, suggestion)
+    blanks: list[Draft] = [label_for(application, title, process, domain), task, EventDraft()]
     draft = next(draft for draft in blanks if draft.section == section)
-    return _form(request, context, name, Rulebook(context, name), draft, None)
+    return _form(request, context, name, book, draft, None)
 
 
 @router.get("/{section}/{number}", dependencies=[QUERY_SLOT])
@@ -109,6 +113,14 @@ def move(context: Admin, name: str, section: Section, number: int, given: Move) 
 @router.delete("/{section}/{number}", status_code=204)
 def remove(context: Admin, name: str, section: Section, number: int, given: Edit) -> None:
     Rulebook(context, name, given.revision).remove(section, number)
+
+
+def _suggested(context: RequestContext, name: str, book: Rulebook, suggestion: int) -> Draft:
+    with context.visibility.open_desktop(name, "suggestions", by_person=False) as scope:
+        for task in suggest(scope, book.rules).tasks:
+            if task.id == suggestion:
+                return draft_of(task.name, Task.model_validate(task.rule))
+    raise HTTPException(404, "This task is no longer suggested: it has been saved, or a new run has changed its rule.")
 
 
 def _form(

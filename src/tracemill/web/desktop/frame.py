@@ -17,6 +17,8 @@ def desktop_page(request: Request, context: RequestContext, name: str, view: str
     project = context.project
     pipeline = project.settings.task_mining(name)
     outdated = project.pipeline_context.runner(name).outdated(context.published)
+    saved = pipeline.savings.model_dump()
+    unsaved = {key: value for key, value in content.get("savings", ()) if value != saved[key]}
     return page(
         request,
         context,
@@ -24,6 +26,7 @@ def desktop_page(request: Request, context: RequestContext, name: str, view: str
         name=name,
         pipeline=pipeline,
         publication=context.published.publications.get(name),
+        unsaved=unsaved,
         outdated=outdated,
         reprocessing=bool(outdated) and _newer_is_coming(context, name),
         periods=_periods(datetime.now(ZoneInfo(project.settings.timezone)).date()),

@@ -10,10 +10,12 @@ from markupsafe import Markup
 from pydantic import BeforeValidator
 
 from tracemill.analysis.desktop import task_instances
+from tracemill.analysis.desktop.automation.assessment import all_warnings, assess_defined
 from tracemill.analysis.desktop.recorder_gaps import RecorderGap, gap_for_pastes, gap_for_task
 from tracemill.analysis.desktop.task_totals import durations, task_steps, task_summaries
 from tracemill.analysis.desktop.totals import Row, Scope, grand_total, people, time_by_period, totals
 from tracemill.analysis.process.drawing import Measure, draw_map
+from tracemill.pipelines.taskmining.settings import Savings, TaskMining
 from tracemill.server.access import QUERY_SLOT, Admin, Person, RequestContext
 from tracemill.web.desktop.charts import flow_chart, switch_grid
 from tracemill.web.desktop.frame import desktop_page
@@ -39,7 +41,15 @@ def _requested_scope(
         yield replace(scope, first_day=first_day, last_day=last_day, person=person or None)
 
 
+def _assumed(request: Request, context: Person, name: str) -> TaskMining:
+    """Returns the pipeline's settings, with the assumptions on savings that the address gives."""
+    context.pipeline(name, "taskmining")
+    given = {key: request.query_params.get(key) or None for key in Savings.model_fields}
+    return context.project.settings.task_mining(name).assuming(**given)
+
+
 RequestedScope = Annotated[Scope, Depends(_requested_scope, scope="function")]
+Assumed = Annotated[TaskMining, Depends(_assumed)]
 
 
 @router.get("")
@@ -85,15 +95,30 @@ def pastes(request: Request, context: Person, name: str, scope: RequestedScope) 
 
 
 @router.get("/tasks")
-def tasks(request: Request, context: Person, name: str, scope: RequestedScope) -> Response:
+def tasks(request: Request, context: Person, name: str, scope: RequestedScope, assumed: Assumed) -> Response:
     found = task_summaries(scope)
     gaps = {task["Name"]: _task_gap(context, scope, task["Name"]) for task in found if not task["complete"]}
-    return desktop_page(request, context, name, "tasks", scope=scope, tasks=found, gaps=gaps)
+    worth = {task["Name"]: one for task in found if (one := assess_defined(scope, task["TaskId"], assumed.savings))}
+    content = {
+        "tasks": found,
+        "gaps": gaps,
+        "worth": worth,
+        "warnings": all_warnings(worth),
+        "savings": assumed.savings,
+    }
+    return desktop_page(request, context, name, "tasks", scope=scope, **content)
 
 
 @router.get("/tasks/{task_id}")
 def task(
-    request: Request, context: Person, name: str, scope: RequestedScope, task_id: int, by: Measure = "frequency"
+    request: Request,
+    context: Person,
+    name: str,
+    scope: RequestedScope,
+    task_id: int,
+    *,
+    assumed: Assumed,
+    by: Measure = "frequency",
 ) -> Response:
     found = _task(scope, task_id)
     if not found["complete"]:
@@ -108,6 +133,8 @@ def task(
         scope=scope,
         task=found,
         by=by,
+        assessment=assess_defined(scope, task_id, assumed.savings),
+        savings=assumed.savings,
         bins=durations(scope, task_id, found["complete"]["p90_seconds"]),
         steps=steps,
         process=process,

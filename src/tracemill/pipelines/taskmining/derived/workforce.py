@@ -12,7 +12,7 @@ from tracemill.pipelines.taskmining.sorted_arrays import changes, flat, followin
 from tracemill.pipelines.taskmining.tables import SESSION
 
 _KEY = quote_identifiers(SESSION)
-_PASTE_KEYS = r"^((ctrl|control|strg|cmd|command)\W*(shift\W*)?v|shift\W*ins(ert)?)$"
+PASTE_KEYS = r"^((ctrl|control|strg|cmd|command)\W*(shift\W*)?v|shift\W*ins(ert)?)$"
 # Every zone's midnight falls on a quarter of an hour, so days are worked out for quarters, not for each event.
 _QUARTER = 900_000_000
 
@@ -73,7 +73,7 @@ def switches(db: duck.Connection, events: pa.Table, timeline: Timeline, zone: st
 def copy_paste_flows(db: duck.Connection, events: pa.Table, timeline: Timeline, zone: str) -> pa.Table:
     keys = flat(cells(events, "KeyboardCommand")).dictionary_encode()
     by_keys = (
-        pc.match_substring_regex(keys.dictionary, _PASTE_KEYS, ignore_case=True).take(keys.indices).fill_null(False)
+        pc.match_substring_regex(keys.dictionary, PASTE_KEYS, ignore_case=True).take(keys.indices).fill_null(False)
     )
     # A browser's extension reports the paste that the keyboard has just reported.
     echoes = previous(pc.and_(by_keys, pc.less_equal(timeline.seconds_to_next, 1))).fill_null(False)
