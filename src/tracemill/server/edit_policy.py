@@ -9,6 +9,7 @@ from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from tracemill.errors import PermissionDeniedError, SettingsError
+from tracemill.project import model_files
 from tracemill.project.project import SETTINGS_FILE
 from tracemill.secrets import REFERENCE
 from tracemill.sources.addresses import address_of
@@ -45,6 +46,8 @@ def check_edit(before: Section, after: Section, folder: Path) -> None:
             _check_source(name, source, used, folder)
     for name, pipeline in (after.get("pipelines") or {}).items():
         _check_pipeline(name, pipelines.get(name, {}), pipeline)
+        if (file := _model_file(pipeline)) not in (None, _model_file(pipelines.get(name, {}))):
+            _check_model_file(name, str(file), folder)
     if after.get("sso"):
         _check_sso(before.get("sso") or {}, after["sso"], used)
 
@@ -113,6 +116,18 @@ def _check_pipeline(name: str, before: Section, after: Section) -> None:
     else:
         allowed = _TIMING_KEYS | ({"deadlines"} if kind == "workload" else set())
     _allow_only(allowed, changed, f"pipelines.{name}.")
+
+
+def _model_file(pipeline: Section) -> object:
+    model = pipeline.get("model")
+    return model.get("file") if isinstance(model, Mapping) else model
+
+
+def _check_model_file(pipeline: str, written: str, folder: Path) -> None:
+    """A page shows a model's labels and faults, so no other kind of file may be named, not even through a link."""
+    if not model_files.is_kept(written) or (folder / written).resolve() != folder.resolve() / written:
+        raise _file_only(f"pipelines.{pipeline}.model")
+    check_path(written, folder)
 
 
 def _check_sso(before: Section, after: Section, used_passwords: set[str]) -> None:

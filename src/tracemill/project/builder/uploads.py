@@ -28,7 +28,12 @@ def stored_name(name: str) -> str:
         )
     stem = re.sub(r'[<>:"|?*\x00-\x1f]|^[.~]|^$', "_", parts[1])
     stem = stem.encode(errors="replace")[:_LONGEST_STEM_BYTES].decode(errors="ignore")
-    return stem + parts[2] if is_portable(stem + parts[2]) else f"_{stem}{parts[2]}"
+    return portable(stem + parts[2])
+
+
+def portable(name: str) -> str:
+    """Returns the name, with an underscore before it if Windows reserves it."""
+    return name if is_portable(name) else f"_{name}"
 
 
 def new_upload(name: str) -> str:
