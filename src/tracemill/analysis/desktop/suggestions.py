@@ -157,12 +157,11 @@ def _name(profile: Profile) -> str:
     places = [place for use in profile.steps for place in (use.step.source, use.step.place) if place]
     if not places:
         return "Task"
-    filled = [use.step.place for use in profile.steps if use.step.action in ("copy", "type")]
-    target = (filled or places)[-1]
-    after = [use.step for use in profile.steps[::-1]]
-    after = list(takewhile(lambda step: step.action not in ("copy", "type"), after))
+    steps = [use.step for use in profile.steps]
+    filling = [number for number, step in enumerate(steps) if step.action in ("copy", "type")]
     # The first click after the last field is the one that saves, and later ones only tidy up.
-    clicks = [step.place.control for step in (after[::-1] if filled else after) if step.action == "click"]
+    closing = steps[filling[-1] :] if filling else steps[::-1]
+    target, clicks = closing[0].place, [step.place.control for step in closing if step.action == "click"]
     texts = (*clicks, target.screen, target.title)
     ending = next((text for text in texts if any(map(str.isalpha, text))), "")[:_LONGEST_NAME_PART].strip()
     applications = dict.fromkeys(filter(None, (places[0].application, target.application)))

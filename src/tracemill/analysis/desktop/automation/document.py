@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 
 from tracemill.analysis.desktop.automation.assessment import Assessment, assess_defined
 from tracemill.analysis.desktop.suggestions import suggest
-from tracemill.analysis.desktop.totals import Scope
+from tracemill.analysis.desktop.totals import Scope, totals
 from tracemill.analysis.html_files import render_file
 from tracemill.errors import SettingsError, suggestion
 from tracemill.pipelines.taskmining.rules.settings import id_of
@@ -22,6 +22,7 @@ class TaskDocument:
     assessment: Assessment
     published_on: date
     min_group: int
+    incomplete: int = 0
 
     def write(self, file: Path) -> None:
         extension_of(file, (".html",), "a task")
@@ -44,7 +45,8 @@ def task_document(scope: Scope, pipeline: TaskMining, task_id: int) -> TaskDocum
     day = scope.published.publications[scope.pipeline].published_at.astimezone(ZoneInfo(scope.zone)).date()
     if name := next((name for name in pipeline.tasks if id_of(name) == task_id), None):
         if assessment := assess_defined(scope, task_id, pipeline.savings):
-            return TaskDocument(name, pipeline.tasks[name].description, assessment, day, scope.min_group)
+            incomplete = sum(row["count"] for row in totals(scope, "incomplete-tasks") if row["TaskId"] == task_id)
+            return TaskDocument(name, pipeline.tasks[name].description, assessment, day, scope.min_group, incomplete)
         raise SettingsError(
             f"{name!r} has no complete instances to show. If its rule is new, reprocess {scope.pipeline} in full."
         )

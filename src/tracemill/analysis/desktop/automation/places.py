@@ -11,9 +11,6 @@ from typing import NamedTuple
 
 from tracemill.analysis.desktop.totals import Row
 
-LEAST_RUNS = 3
-"""A text is never shown if fewer runs have it."""
-
 _NAMES = ("TargetElementName", "Name_UIAA", "ElementLabelSAP", "ElementNameSAP", "ActiveElementName")
 _IDS = ("TargetElementId", "AutomationId_UIAA", "ElementIdSAP")
 _TYPES = ("TargetElementType", "ControlType_UIAA", "ControlType")
@@ -24,6 +21,8 @@ COLUMNS = ("Application", "Screen", "ActiveWindow", "URL", *_NAMES, *_IDS, *_TYP
 # Titles there are subjects and people's names.
 _CONVERSATIONS = ("Outlook", "Teams", "Gmail", "Google Chat", "Google Meet", "Google Calendar")
 _NAMED_BY_CONTENT = re.compile(r"(list|data|tree) ?item|(grid|table )?cell|row|option|li|td|tr", re.IGNORECASE)
+_LEAST_RUNS = 3
+_NEARLY_ALL = 0.9
 _LEAST_CHOICES = 3
 _LONGEST_TEXT = 200
 _OMITTED = "…"
@@ -37,6 +36,10 @@ class Place(NamedTuple):
     address: str = ""
     control: str = ""
     control_id: str = ""
+
+    @property
+    def labels(self) -> tuple[str, str]:
+        return self.application, self.screen
 
     @property
     def window(self) -> "Place":
@@ -58,8 +61,9 @@ class _Vocabulary:
     """Knows in how many runs each word of a title, and each name of a control, occurs in each application."""
 
     def __init__(self, runs: list[list[Place]]) -> None:
-        self._usual = max(len(runs) / 2, LEAST_RUNS)
+        self._usual = max(len(runs) / 2, _LEAST_RUNS)
         self._applications = Counter(name for run in runs for name in {place.application for place in run})
+        self._screens = Counter(screen for run in runs for screen in {place.labels for place in run})
         self._words = Counter(word for run in runs for word in _words(set(run)))
         self._controls = Counter(control for run in runs for control in _controls(set(run)))
         following = defaultdict(set)
@@ -72,14 +76,16 @@ class _Vocabulary:
         self._choices = {name for names in following.values() if len(names) >= _LEAST_CHOICES for name in names}
 
     def describe(self, place: Place) -> Place:
-        title, address = (self._usual_words(place.application, text) for text in (place.title, place.address))
+        title, address = (self._usual_words(place, text) for text in (place.title, place.address))
         name, id = (self._control(place.application, text) for text in (place.control, place.control_id))
         return Place(place.application, place.screen, title, address, name, id)
 
-    def _usual_words(self, application: str, text: str) -> str:
-        if application in _CONVERSATIONS:
+    def _usual_words(self, place: Place, text: str) -> str:
+        if place.application in _CONVERSATIONS:
             return ""
-        kept = _WORD.sub(lambda word: word[0] if self._words[application, word[0]] >= self._usual else _OMITTED, text)
+        # Half would not do: one large customer can be in more titles than that.
+        least = max(self._usual, _NEARLY_ALL * self._screens[place.labels])
+        kept = _WORD.sub(lambda word: word[0] if self._words[place.labels, word[0]] >= least else _OMITTED, text)
         return re.sub(rf"{_OMITTED}(\W*{_OMITTED})+", _OMITTED, _without_numbers(kept)) if _WORD.search(kept) else ""
 
     def _control(self, application: str, text: str) -> str:
@@ -87,7 +93,7 @@ class _Vocabulary:
             return text
         key = (application, pattern := _without_numbers(text))
         is_side_trip = application in _CONVERSATIONS or self._applications[application] < self._usual
-        least = self._usual if is_side_trip or key in self._choices else LEAST_RUNS
+        least = self._usual if is_side_trip or key in self._choices else _LEAST_RUNS
         return pattern if self._controls[key] >= least else ""
 
 
@@ -115,8 +121,8 @@ def _first(event: Row, columns: Iterable[str]) -> str:
     return " ".join(next(filter(None, map(event.get, columns)), "").split())[:_LONGEST_TEXT]
 
 
-def _words(places: set[Place]) -> set[tuple[str, str]]:
-    return {(place.application, word) for place in places for word in _WORD.findall(f"{place.title} {place.address}")}
+def _words(places: set[Place]) -> set[tuple[tuple[str, str], str]]:
+    return {(place.labels, word) for place in places for word in _WORD.findall(f"{place.title} {place.address}")}
 
 
 def _controls(places: set[Place]) -> set[tuple[str, str]]:
