@@ -46,7 +46,8 @@ def working_days():
     for day in (1, 2):
         for clerk in range(3):
             steps = []
-            for customer in CUSTOMERS:
+            for stem in CUSTOMERS:
+                customer = stem + "".join(chance.choices("aeioulmnrst", k=4))
                 form, copied = f"New customer {customer}", {"ClipboardText": customer, "TargetElementId": "B7"}
                 steps += [
                     click("excel", "Leads.xlsx - Excel", "Next row"),

@@ -16,10 +16,10 @@ from tracemill.settings import DateOrder, Duration, SettingPathError, Settings, 
 class Savings(Settings):
     """What turns a task's recorded time into hours, people and money a year. No table depends on it."""
 
-    hourly_rate: float | None = Field(None, ge=0, le=1e9)
-    currency: str = Field("", max_length=10)
-    days_per_year: int = Field(250, ge=1, le=366)
-    hours_per_fte: int = Field(1800, ge=1, le=8784)
+    hourly_rate: float | None = Field(default=None, ge=0, le=1e9)
+    currency: str = Field(default="", max_length=10)
+    days_per_year: int = Field(default=250, ge=1, le=366)
+    hours_per_fte: int = Field(default=1800, ge=1, le=8784)
 
 
 class TaskMining(Rules, Pipeline):

@@ -45,11 +45,11 @@ class Assessment:
     def figures(self) -> dict[str, Any]:
         """Returns the figures as JSON has them."""
         usage, profile, year = self.usage, self.profile, self.year
-        parts = {"likeness": profile.likeness, **profile.work}
+        parts = [("likeness", profile.likeness), *profile.work.items()]
         return {
             **{name: getattr(usage, name) for name in ("instances", "people", "median_seconds", "total_seconds")},
             "automation": profile.automation,
-            "automation_parts": {name: round(share, 3) for name, share in parts.items()},
+            "automation_parts": {name: round(share, 3) for name, share in parts},
             "active_seconds": usage.active_seconds,
             "variants": profile.variant_count,
             "recorded_days": self.recording.days if self.recording else 0,
