@@ -15,6 +15,7 @@ BENCHMARKS = (
     "workload",
     "gantt",
     "taskmining",
+    "discovery",
     "scale",
     "uploads",
     "recorder",

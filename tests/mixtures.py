@@ -1,14 +1,18 @@
 """Generated recordings of several tasks in random order, whose true instances are known.
 
-A task has optional steps, loops, retries, branches, several endings and steps that other tasks share. Its titles and ids
-hold numbers, and its words are made of random letters from several scripts.
+A task has optional steps, loops, retries, branches, several endings and steps that other tasks share. Its titles and
+ids hold numbers, and its words are made of random letters from several scripts.
 """
 
+import json
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from random import Random
 
 import pyarrow as pa
+import pyarrow.parquet as pq
+
+from tracemill import Project
 
 START = datetime(2024, 3, 4, 8, tzinfo=UTC)
 _SCRIPTS = ("abcdefghiklmnoprstuäöü", "абвгдежзиклмнопрст", "請求書注文顧客入力確認保存")
@@ -167,6 +171,29 @@ class Mixture:
                 "TargetElementName": (self._recipe.controls and control.format(**values)) or None,
             }
         )
+
+
+def suggested_and_found(project_folder, events):
+    """Loads the events, takes the suggested rules as tasks, and returns them with their complete instances' rows."""
+
+    def run(tasks):
+        desk = {"type": "taskmining", "source": "drop", "tasks": tasks}
+        settings = {"sources": {"drop": {"type": "files", "path": "in"}}, "pipelines": {"desk": desk}}
+        (project_folder / "tracemill.yaml").write_text(json.dumps(settings))
+        project = Project.open(project_folder)
+        project.run(full=True)
+        return project
+
+    (project_folder / "in").mkdir(parents=True)
+    pq.write_table(events, project_folder / "in/events.parquet")
+    with run({}) as project:
+        suggested = project.suggest("desk")
+    if not suggested:
+        return [], []
+    first, last = (f"((epoch({edge}) - {START.timestamp()}) / 2)::int" for edge in ("StartUTC", "EndUTC"))
+    with run({task.name: task.rule for task in suggested}) as project:
+        found = project.sql(f"select {first} as a, {last} as b from desk.Task_Instances where Status = 'complete'")
+    return suggested, [(row["a"], row["b"]) for row in found.to_pylist()]
 
 
 def f1(found, true):

@@ -169,6 +169,17 @@ def test_every_attempt_to_book_an_invoice_is_found(demo, bookings):
     assert 25_000 < events < 35_000 and clerks >= 5
 
 
+def test_suggest_finds_the_two_routines_that_have_no_rule(demo):
+    routines = [routine for day in workdays(simulate(NOW - SPAN, NOW), NOW) for routine in day.routines]
+    seconds = [(end - start).total_seconds() for start, end in routines if end <= NOW]
+    reminders, bank_details = demo.suggest("desktop")
+    assert (reminders.rule["end"]["TargetElementName"], reminders.people) == ("Send", 9)
+    assert (bank_details.rule["end"]["TargetElementName"], bank_details.people) == ("Mark as done", 9)
+    assert reminders.instances + bank_details.instances == len(seconds)
+    assert reminders.total_seconds + bank_details.total_seconds == sum(seconds)
+    assert bank_details.automation > reminders.automation
+
+
 def test_reviews_join_their_order_items(demo, bookings):
     found = rows(demo, "select case_id, time from p2p.events where origin like 'desktop.%'")
     told = [(f"100/{order_number(b.invoice.order)}/{b.invoice.item.number:05}", b.start) for b in bookings]
@@ -203,7 +214,7 @@ def test_the_recordings_hold_only_what_the_recorder_can_produce(demo):
     events = list(csv.DictReader(file.read_text(encoding="utf-8").splitlines()))
     assert events[0].keys() <= set(COLUMNS)
     assert {event["EventType"] for event in events} <= {*EventType, ACTIVATED_TAB, "Task Mining Started"}
-    assert {event["KeyboardCommand"] for event in events} == {"", "CTRL+C", "CTRL+V", "PAGEDOWN"}
+    assert {event["KeyboardCommand"] for event in events} == {"", "CTRL+C", "CTRL+V", "F8", "PAGEDOWN"}
 
 
 def test_pastes_are_traced_to_their_copies(demo, bookings, tmp_path, capsys):
@@ -211,7 +222,8 @@ def test_pastes_are_traced_to_their_copies(demo, bookings, tmp_path, capsys):
     flows = (
         "select FromApplication, ToApplication, sum(Count)::int from desktop.Copy_Paste_Flows group by all order by 1"
     )
-    assert rows(demo, flows) == [("Acrobat", "SAP GUI", pastes["saplogon"]), ("Excel", "Outlook", pastes["OUTLOOK"])]
+    from_bookings = [("Acrobat", "SAP GUI", pastes["saplogon"]), ("Excel", "Outlook", pastes["OUTLOOK"])]
+    assert rows(demo, flows)[:2] == from_bookings
     print_tour(demo, tmp_path)
     assert f"from Acrobat and pasted into SAP GUI {pastes['saplogon']:,} times" in capsys.readouterr().out
 

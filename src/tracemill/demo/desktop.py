@@ -1,6 +1,7 @@
 """The clerks' desktops while they book the story's invoices, as tracemill's recorder would see them.
 
-An overbilled invoice takes much longer, because the clerk compares prices by hand and writes to the buyer.
+An overbilled invoice takes much longer, because the clerk compares prices by hand and writes to the buyer. Between
+invoices the clerks do two routines that the demo has no rule for, and that `tracemill suggest` finds.
 """
 
 import csv
@@ -62,10 +63,12 @@ _INBOX = Window("OUTLOOK", "Inbox - payables@example.com - Outlook")
 _ENTRY = Window("saplogon", "Enter Incoming Invoice: Company Code 1000")
 _PRICES = Window("EXCEL", "Agreed prices.xlsx  [Read-Only] - Excel")
 _REGISTER = Window("EXCEL", "Invoice register.xlsx - Excel")
+_LINE_ITEMS = Window("saplogon", "Vendor Line Item Display")
+_BANK_DETAILS = Window("saplogon", "Change Vendor: Payment transactions")
 _OTHER_WORK = {
     _INBOX: 5,
     Window("ms-teams", "Chat | Payables | Microsoft Teams"): 3,
-    Window("saplogon", "Vendor Line Item Display"): 4,
+    _LINE_ITEMS: 4,
     Window("EXCEL", "Accruals.xlsx - Excel"): 3,
     Window("WINWORD", "Month-end checklist.docx - Word"): 1,
     Window("chrome", "Statements - Google Chrome", "https://bank.example/statements"): 2,
@@ -81,6 +84,8 @@ class Workday:
         self.user, self.session = first.user, f"{first.document:x}"
         self.events: list[tuple[datetime, Action]] = []
         self.bookings: list[Booking] = []
+        self.routines: list[tuple[datetime, datetime]] = []
+        """The times of the first and last event of each routine besides booking."""
         self._window = _NO_WINDOW
         self._chance = Random(first.document)
         self._clock = first.time.astimezone(UTC) - self._minutes(30, 70)
@@ -137,10 +142,40 @@ class Workday:
             yield from self._visit(_REGISTER, clicks=2, pace=5)
         yield from self._visit(_ENTRY, clicks=2, pace=6)
 
-    def _copy_to(self, target: Window, *, source: Window) -> Iterator[Action]:
+    def _change_bank_details(self) -> Iterator[Action]:
+        """Yields a routine that is nearly all copying, and so is easy to automate."""
+        number = self._chance.randint(1000, 9999)
+        request = Window("chrome", f"Bank change {number} - Google Chrome", f"https://vendors.example/bank/{number}")
+        yield from self._visit(request, clicks=0, pace=6)
+        for field in ("Vendor", "IBAN", "SWIFT/BIC", "Account holder"):
+            yield self._action("Left click", request, pace=2, button=field)
+            yield from self._copy_to(_BANK_DETAILS, source=request, field=field)
+            yield from self._visit(request, clicks=0, pace=2)
+        yield from self._visit(_BANK_DETAILS, clicks=0, pace=5)
+        yield self._action("Left click", _BANK_DETAILS, pace=3, button="Save")
+        yield from self._visit(request, clicks=0, pace=2)
+        yield self._action("Left click", request, pace=2, button="Mark as done")
+
+    def _answer_reminder(self) -> Iterator[Action]:
+        """Yields a routine that is largely reading and writing, and so is hard to automate."""
+        subject = f"Payment reminder {self._chance.randint(1000, 9999)} - Message (HTML)"
+        reminder, reply = Window("OUTLOOK", subject), Window("OUTLOOK", f"RE: {subject}")
+        yield from self._visit(reminder, clicks=0, pace=25)
+        yield from self._copy_to(_LINE_ITEMS, source=reminder, field="Reference")
+        yield self._action("Keyboard command", _LINE_ITEMS, pace=30, keys="F8")
+        if self._chance.random() < 0.4:
+            yield from self._visit(_REGISTER, clicks=2, pace=12)
+        yield from self._visit(reminder, clicks=0, pace=3)
+        yield self._action("Left click", reminder, pace=1, button="Reply")
+        yield from self._visit(reply, clicks=0, pace=4)
+        yield self._action("Entered text", reply, pace=70)
+        yield self._action("Left click", reply, pace=2, button="Send")
+
+    def _copy_to(self, target: Window, *, source: Window, field: str = "") -> Iterator[Action]:
         yield self._action("Keyboard command", source, pace=1, keys="CTRL+C")
         yield self._action("Clipboard changed", source, pace=2)
-        yield from self._visit(target, clicks=1, pace=2)
+        yield from self._visit(target, clicks=0, pace=2)
+        yield self._action("Left click", target, pace=2, button=field)
         yield self._action("Keyboard command", target, pace=4, keys="CTRL+V")
 
     def _visit(self, window: Window, *, clicks: int, pace: float) -> Iterator[Action]:
@@ -154,6 +189,11 @@ class Workday:
 
     def _work_until(self, end: datetime) -> None:
         while self._clock < end:
+            if end - self._clock > timedelta(minutes=8) and self._chance.random() < 0.15:
+                start = self._clock
+                self._do(self._chance.choice((self._change_bank_details, self._answer_reminder))())
+                self.routines.append((start, self.events[-1][0]))
+                continue
             (window,) = self._chance.choices(list(_OTHER_WORK), list(_OTHER_WORK.values()))
             visit = self._visit(window, clicks=self._chance.randint(2, 8), pace=60)
             self._do(itertools.takewhile(lambda _: self._clock < end, visit))

@@ -72,7 +72,7 @@ class Actions:
         places, controls = ([name for name in kind if name in telling] for kind in (PLACES, CONTROLS))
         kept = {"EventType", *places[-1:], *controls[:1]}
         names = list(patterns)
-        for name in sorted(names[::-1], key=telling.__contains__):
+        for name in sorted(names, key=lambda name: name not in telling)[::-1]:
             others = [other for other in names if other != name]
             if name not in kept and not (self._selected(action, others) & ~wanted).any():
                 names = others
