@@ -84,6 +84,23 @@ def join_shared_ends(blocks: Blocks) -> Blocks:
     return _joined(blocks, list({link.kind: link for link in links}.values()), [])
 
 
+def join_to_variants(blocks: Blocks) -> Blocks:
+    """Adds to a task the blocks that are always next to it, where its variants have come out as several kinds."""
+    is_task = (blocks.sizes >= TASK_EVENTS)[blocks.kind]
+    by_opening = len(blocks.counts) + blocks.action[blocks.first]
+    openings, kinds = np.unique(np.unique([by_opening[is_task], blocks.kind[is_task]], axis=1)[0], return_counts=True)
+    labels = np.where(is_task & np.isin(by_opening, openings[kinds > 1]), by_opening, blocks.kind)
+    shares = np.bincount(labels) / max(is_task.sum(), 1)
+    links = [
+        link
+        for link in _links(blocks, labels, 2)
+        if link.neighbour >= len(blocks.counts)
+        and shares[link.neighbour] <= _COMMON_TASK
+        and surprise(len(link.blocks), blocks.counts[link.kind], shares[link.neighbour]) >= np.log(1000)
+    ]
+    return _joined(blocks, links, [])
+
+
 def _is_usual(hits: Numbers, tries: int) -> Flags:
     return nearly_always(hits, tries, 0.7) & (hits >= 0.88 * tries - 1.5)
 
@@ -225,4 +242,4 @@ def _joined(blocks: Blocks, links: list[_Link], boundaries: list[Numbers]) -> Bl
     by_size = np.argsort(blocks.sizes, kind="stable")
     largest = by_size[np.maximum.reduceat(np.argsort(by_size)[blocks.kind], starts)]
     last = blocks.last[np.append(starts[1:], len(blocks)) - 1]
-    return Blocks(largest, blocks.first[starts], last, blocks.session, blocks.seconds)
+    return Blocks(largest, blocks.first[starts], last, blocks.action, blocks.session, blocks.seconds)

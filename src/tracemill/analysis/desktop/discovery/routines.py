@@ -1,6 +1,8 @@
 """Turns desktop events into the routines that are worth suggesting, each with the boundaries of its rule."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -46,13 +48,9 @@ def find_routines(actions: Actions, session: Numbers, seconds: Floats, taken: Fl
     def routine_of(spans: Spans) -> Routine:
         return Routine(spans, _usual(actions, spans), fitter.fit(spans, claimed & ~_marked([spans], len(taken))))
 
-    routines: list[Routine] = []
-    for routine in map(routine_of, found):
-        for other in [other for other in routines if other.usual & routine.usual]:
-            if _is_better(joined := routine_of(other.wanted | routine.wanted), other, routine, actions):
-                routines.remove(other)
-                routine = joined
-        routines.append(routine)
+    # Variants come first, since one variant alone fits no rule well, and would seem better off with any other task.
+    routines = _joined(map(routine_of, found), partial(_are_variants, actions), routine_of, gain=-0.05)
+    routines = _joined(routines, _share_steps, routine_of, gain=0.05)
 
     fits: list[Fit] = []
     for routine in sorted(routines, key=lambda routine: -routine.wanted.lengths.sum()):
@@ -94,10 +92,31 @@ def _is_routine(actions: Actions, spans: Spans) -> bool:
     return steps >= _MIN_STEPS and np.isin(actions.of_event[spans.members()[0]], usual).mean() >= _MIN_USUAL_SHARE
 
 
-def _is_better(joined: Routine, one: Routine, other: Routine, actions: Actions) -> bool:
-    """Whether two routines are variants of one task, or so alike that no rules can tell them apart."""
-    apart = sum(routine.quality * len(routine.wanted) for routine in (one, other)) / len(joined.wanted)
+def _joined(
+    routines: Iterable[Routine],
+    are_alike: Callable[[Routine, Routine], bool],
+    routine_of: Callable[[Spans], Routine],
+    gain: float,
+) -> list[Routine]:
+    """Joins the routines that are alike, where one rule for both is better than two by more than `gain`."""
+    kept: list[Routine] = []
+    for routine in routines:
+        for other in [other for other in kept if are_alike(other, routine)]:
+            both = routine_of(other.wanted | routine.wanted)
+            apart = sum(one.quality * len(one.wanted) for one in (other, routine)) / len(both.wanted)
+            if both.quality > apart + gain:
+                kept.remove(other)
+                routine = both
+        kept.append(routine)
+    return kept
+
+
+def _are_variants(actions: Actions, one: Routine, other: Routine) -> bool:
     openings = [np.bincount(actions.of_event[routine.wanted.first]).argmax() for routine in (one, other)]
     begin_alike = openings[0] in other.usual or openings[1] in one.usual
-    are_variants = begin_alike and len(one.usual & other.usual) >= 0.4 * min(len(one.usual), len(other.usual))
-    return joined.quality > apart + (-0.05 if are_variants else 0.05)
+    return begin_alike and len(one.usual & other.usual) >= 0.4 * min(len(one.usual), len(other.usual))
+
+
+def _share_steps(one: Routine, other: Routine) -> bool:
+    """Whether the routines have a step in common. It can be all that a rule has to tell them apart by."""
+    return bool(one.usual & other.usual) and min(one.quality, other.quality) < 0.95

@@ -5,7 +5,12 @@ from functools import partial
 import numpy as np
 
 from tracemill.analysis.desktop.discovery.cores import merge_cores
-from tracemill.analysis.desktop.discovery.extension import join_across_loops, join_neighbours, join_shared_ends
+from tracemill.analysis.desktop.discovery.extension import (
+    join_across_loops,
+    join_neighbours,
+    join_shared_ends,
+    join_to_variants,
+)
 from tracemill.analysis.desktop.discovery.sequence import MIN_INSTANCES, REACH, Blocks, Floats, Numbers, Spans, changes
 
 _MOST_ROUNDS = 20
@@ -16,6 +21,7 @@ _STAGES = (
     join_neighbours,
     join_across_loops,
     join_shared_ends,
+    join_to_variants,
 )
 
 
@@ -24,7 +30,7 @@ def segment(actions: Numbers, session: Numbers, seconds: Floats) -> list[Spans]:
     # Clicking twice is doing it once.
     starts = np.flatnonzero(changes(actions) | changes(session))
     positions = np.arange(len(starts))
-    blocks = Blocks(actions[starts], positions, positions, session[starts], seconds[starts])
+    blocks = Blocks(actions[starts], positions, positions, actions[starts], session[starts], seconds[starts])
     for _ in range(_MOST_ROUNDS):
         shorter = (merged for stage in _STAGES if len(merged := stage(blocks)) < len(blocks))
         if (found := next(shorter, None)) is None:

@@ -59,8 +59,10 @@ class Blocks:
     kind: Numbers
     first: Numbers
     last: Numbers
+    action: Numbers
+    """The action of each event, where `kind`, `first` and `last` have an entry for each block."""
     session: Numbers
-    """The session of each event, where `kind`, `first` and `last` have an entry for each block."""
+    """The session of each event."""
     seconds: Floats
     """The time of each event."""
 
@@ -105,7 +107,7 @@ class Blocks:
             inside, _ = free.members()
             taken[inside], kept[inside] = True, False
             kept[free.first], kind[free.first], last[free.first] = True, new_kind, self.last[free.last]
-        return Blocks(kind[kept], self.first[kept], last[kept], self.session, self.seconds)
+        return Blocks(kind[kept], self.first[kept], last[kept], self.action, self.session, self.seconds)
 
     @cached_property
     def _by_kind(self) -> tuple[Numbers, Numbers]:
