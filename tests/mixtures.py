@@ -187,11 +187,11 @@ def suggested_and_found(project_folder, events):
     (project_folder / "in").mkdir(parents=True)
     pq.write_table(events, project_folder / "in/events.parquet")
     with run({}) as project:
-        suggested = project.suggest("desk")
+        suggested = project.suggest("desk").as_dicts()
     if not suggested:
         return [], []
     first, last = (f"((epoch({edge}) - {START.timestamp()}) / 2)::int" for edge in ("StartUTC", "EndUTC"))
-    with run({task.name: task.rule for task in suggested}) as project:
+    with run({task["name"]: task["rule"] for task in suggested}) as project:
         found = project.sql(f"select {first} as a, {last} as b from desk.Task_Instances where Status = 'complete'")
     return suggested, [(row["a"], row["b"]) for row in found.to_pylist()]
 

@@ -172,12 +172,12 @@ def test_every_attempt_to_book_an_invoice_is_found(demo, bookings):
 def test_suggest_finds_the_two_routines_that_have_no_rule(demo):
     routines = [routine for day in workdays(simulate(NOW - SPAN, NOW), NOW) for routine in day.routines]
     seconds = [(end - start).total_seconds() for start, end in routines if end <= NOW]
-    reminders, bank_details = demo.suggest("desktop")
-    assert (reminders.rule["end"]["TargetElementName"], reminders.people) == ("Send", 9)
-    assert (bank_details.rule["end"]["TargetElementName"], bank_details.people) == ("Mark as done", 9)
-    assert reminders.instances + bank_details.instances == len(seconds)
-    assert reminders.total_seconds + bank_details.total_seconds == sum(seconds)
-    assert bank_details.automation > reminders.automation
+    reminders, bank_details = demo.suggest("desktop").as_dicts()
+    assert (reminders["rule"]["end"]["TargetElementName"], reminders["people"]) == ("Send", 9)
+    assert (bank_details["rule"]["end"]["TargetElementName"], bank_details["people"]) == ("Mark as done", 9)
+    assert reminders["instances"] + bank_details["instances"] == len(seconds)
+    assert reminders["total_seconds"] + bank_details["total_seconds"] == sum(seconds)
+    assert bank_details["automation"] > reminders["automation"]
 
 
 def test_reviews_join_their_order_items(demo, bookings):

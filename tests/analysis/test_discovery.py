@@ -41,11 +41,11 @@ def test_what_is_defined_already_is_not_found_again():
 def test_suggested_rules_give_exactly_their_instances_and_do_not_overlap(scratch):
     mixture = Mixture(RECIPES["ten people, with mail and chat"], seed=200)
     suggested, found = suggested_and_found(scratch.folder, mixture.table())
-    assert len(suggested) == 5 and len(found) == sum(task.instances for task in suggested)
+    assert len(suggested) == 5 and len(found) == sum(task["instances"] for task in suggested)
     assert f1(found, mixture.spans) >= 0.95
     found.sort()
     assert all(earlier[1] < later[0] for earlier, later in itertools.pairwise(found))
-    assert sum(task.total_seconds for task in suggested) == sum(2 * (last - first) for first, last in found)
+    assert sum(task["total_seconds"] for task in suggested) == sum(2 * (last - first) for first, last in found)
 
 
 def test_rare_names_in_a_title_become_a_wildcard():
