@@ -11,12 +11,17 @@ from tracemill.targets.exports import TABLE_EXTENSIONS, export_table, extension_
 
 
 def export(
-    published: Snapshot, name: str, file: Path, filters: Sequence[Filter], open_log: Callable[[str], Log]
+    published: Snapshot,
+    name: str,
+    file: Path,
+    filters: Sequence[Filter],
+    open_log: Callable[[str], Log],
+    noise: float | None = None,
 ) -> None:
     """Writes an event log, or a table named `pipeline.table`. `open_log` must refuse a name that is not a log's."""
     pipeline, _, table = name.partition(".")
     if filters or (not table and (file.suffix.lower() not in TABLE_EXTENSIONS or _is_log(published, name))):
-        export_log(open_log(pipeline).filter(*filters), table, file)
+        export_log(open_log(pipeline).filter(*filters), table, file, noise)
     else:
         found = published.named(name)
         with published.reading() as db:
@@ -24,11 +29,11 @@ def export(
             export_table(db, quote_identifier(*found), file)
 
 
-def export_log(log: Log, table: str, file: Path) -> None:
+def export_log(log: Log, table: str, file: Path, noise: float | None = None) -> None:
     """Writes one of a log's tables, or the log itself if `table` is empty."""
     if table:
         extension_of(file, TABLE_EXTENSIONS, "a table")
-    log.export(file, table or "events")
+    log.export(file, table or "events", noise=noise)
 
 
 def _is_log(published: Snapshot, name: str) -> bool:

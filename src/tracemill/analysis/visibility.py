@@ -192,21 +192,21 @@ class Visibility:
         with Scope.open(self.published, name, self.settings.timezone, min_group=min_group) as scope:
             yield scope
 
-    def export(self, name: str, filters: Sequence[Filter], file: Path) -> str | None:
+    def export(self, name: str, filters: Sequence[Filter], file: Path, noise: float | None = None) -> str | None:
         """Authorizes a download, and writes a table or an event log to a file. Returns the log's `desktop_notice`."""
         pipeline, _, table = name.partition(".")
         if pipeline not in self._without_desktops or (table and table.lower() not in TABLES):
             self.authorize([pipeline], "download", name)
-            export(self.visible, name, file, filters, self.open_log)
+            export(self.visible, name, file, filters, self.open_log, noise)
             return None
         self.authorize_log(pipeline, "download", name)
 
         def write(log: Log) -> str | None:
             # A name without filters means the table as it is stored, which has the desktop data.
             if log.selection.log.without_desktops:
-                export_log(log.filter(*filters), table, file)
+                export_log(log.filter(*filters), table, file, noise)
             else:
-                export(self.visible, name, file, filters, lambda _: log)
+                export(self.visible, name, file, filters, lambda _: log, noise)
             return log.selection.log.desktop_notice
 
         return self.using_log(pipeline, write)

@@ -80,17 +80,25 @@ def analyze(
 
 
 @commands.command()
-def export(name: str, file: Path, filters: Filters = None) -> None:
+def export(
+    name: str,
+    file: Path,
+    filters: Filters = None,
+    noise: Annotated[
+        float | None,
+        typer.Option(help="For .bpmn: how rare behaviour must be to be left out, from 0 to 1. By default 0.2."),
+    ] = None,
+) -> None:
     """Write a table, an event log or a dashboard to a file.
 
     A table, named pipeline.table, goes to .csv, .parquet or .xlsx. An event log, named by its pipeline, goes to
-    .xes or .xes.gz, and its process map to .svg. A dashboard goes to .html. Filters apply to an event log, to one of
-    its tables, or to a dashboard.
+    .xes or .xes.gz, its process map to .svg, and a model that is discovered from it to .bpmn. A dashboard goes to
+    .html. Filters apply to an event log, to one of its tables, or to a dashboard.
     """
     from tracemill.analysis.process.filters import filters_from_json
 
     with opened() as project:
-        project.export(name, file, filters=filters_from_json(filters or ()))
+        project.export(name, file, filters=filters_from_json(filters or ()), noise=noise)
     print(f"Wrote {file}.")
 
 

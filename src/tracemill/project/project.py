@@ -122,21 +122,32 @@ class Project:
         """Returns a whole published table, named `pipeline.table`."""
         return self.sql(f"from {quote_identifier(*self.store.snapshot(with_meta=_in_meta(name)).named(name))}")
 
-    def export(self, name: str, file: str | os.PathLike[str], *, filters: "Sequence[FilterLike]" = ()) -> None:
-        """Writes a table as CSV, Parquet or xlsx; or an event log, named by its pipeline, as XES or an SVG map.
+    def export(
+        self,
+        name: str,
+        file: str | os.PathLike[str],
+        *,
+        filters: "Sequence[FilterLike]" = (),
+        noise: float | None = None,
+    ) -> None:
+        """Writes a table as CSV, Parquet or xlsx; or an event log, named by its pipeline, as XES, an SVG map or BPMN.
 
         A dashboard is written as one HTML file. `filters` apply to an event log, one of its tables, or a dashboard.
+        `noise` applies to BPMN, as in `Log.discover`.
         """
         from tracemill.analysis.exports import export
+        from tracemill.analysis.process.exports import check_noise_applies
         from tracemill.analysis.process.filters import parse_filters
 
+        check_noise_applies(noise, Path(file))
         if (dashboard := self.settings.exported_dashboard(name, Path(file).suffix)) is not None:
             from tracemill.project.dashboards import export_dashboard, visibility_for
 
             everything = visibility_for(self.settings, self.store, "admin", audited_as=None)
             export_dashboard(self.settings, everything, dashboard, parse_filters([filters]), Path(file))
             return
-        export(self.store.snapshot(with_meta=_in_meta(name)), name, Path(file), parse_filters([filters]), self.log)
+        published = self.store.snapshot(with_meta=_in_meta(name))
+        export(published, name, Path(file), parse_filters([filters]), self.log, noise)
 
     def status(self) -> list[PipelineStatus]:
         """Returns each pipeline's published run, tables and last run, in the order in which the pipelines run."""

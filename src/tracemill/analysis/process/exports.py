@@ -7,6 +7,7 @@ from tracemill.analysis.process.listings import TABLES, CaseOrder, PublishedTabl
 from tracemill.analysis.process.selection import Selection, Table
 from tracemill.analysis.process.timing import Timing
 from tracemill.duck import quote_identifier
+from tracemill.errors import SettingsError
 from tracemill.pipelines.eventlog.kpis.spans import span_ends
 from tracemill.targets import export_table, export_xes
 
@@ -15,6 +16,11 @@ _FIGURES = {
     "edges": ("median", "mean"),
     "totals": ("median", "mean", "p90"),
 }
+
+
+def check_noise_applies(noise: float | None, file: Path) -> None:
+    if noise is not None and file.suffix.lower() != ".bpmn":
+        raise SettingsError("The noise threshold applies only to a discovered model. Export to .bpmn, or leave it out.")
 
 
 def write_log(selection: Selection, file: Path) -> None:

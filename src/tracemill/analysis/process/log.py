@@ -21,7 +21,10 @@ from tracemill.store.snapshot import Snapshot
 from tracemill.targets.exports import TABLE_EXTENSIONS, XES_EXTENSIONS, extension_of
 
 if TYPE_CHECKING:
+    from tracemill.analysis.process.discovery import DiscoveredModel
     from tracemill.analysis.process.drawing import MapDrawing
+
+DEFAULT_NOISE = 0.2
 
 
 class Log:
@@ -168,14 +171,29 @@ class Log:
         with self.selection.reading("activities", "edges") as db:
             return MapDrawing(choose_map(db, title, max_activities=activities, max_edges=paths), by)
 
-    def export(self, file: str | os.PathLike[str], table: str = "events") -> None:
-        """Writes the log as .xes or .xes.gz, its map as .svg, or one of its tables as .csv, .parquet or .xlsx."""
+    def discover(self, noise: float = DEFAULT_NOISE) -> "DiscoveredModel":
+        """Returns a sound process model with a layout, from the inductive miner.
+
+        `noise`, from 0 to 1, is how rare behaviour must be to be left out. At 0, every case fits the model.
+        """
+        from tracemill.analysis.process.discovery import discover
+
+        return discover(self.selection, noise)
+
+    def export(self, file: str | os.PathLike[str], table: str = "events", *, noise: float | None = None) -> None:
+        """Writes the log as .xes or .xes.gz, its map as .svg, or one of its tables as .csv, .parquet or .xlsx.
+
+        A .bpmn file gets the model that `discover` finds with `noise`.
+        """
         path = Path(file)
-        extension = extension_of(path, (*XES_EXTENSIONS, ".svg", *TABLE_EXTENSIONS), "an event log")
+        exports.check_noise_applies(noise, path)
+        extension = extension_of(path, (*XES_EXTENSIONS, ".svg", ".bpmn", *TABLE_EXTENSIONS), "an event log")
         if extension in XES_EXTENSIONS:
             exports.write_log(self.selection, path)
         elif extension == ".svg":
             self.map().save(path)
+        elif extension == ".bpmn":
+            self.discover(DEFAULT_NOISE if noise is None else noise).save(path)
         else:
             exports.write_table(self.selection, _known_table(table), path)
 

@@ -5,6 +5,7 @@ import json
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import partial
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import pyarrow as pa
@@ -13,6 +14,7 @@ from pydantic import Field, JsonValue
 
 from tracemill.analysis.desktop.suggestions import suggest
 from tracemill.analysis.desktop.totals import totals
+from tracemill.analysis.process.exports import check_noise_applies
 from tracemill.analysis.process.filters import filters_from_json
 from tracemill.analysis.results import unique_column_names
 from tracemill.project.dashboards import export_dashboard
@@ -73,15 +75,17 @@ def sql(context: Person, given: QueryRequest) -> Response:
 def export_file(
     context: Person,
     name: str,
-    format: TableFormat | Literal["xes", "xes.gz", "svg", "html"] = "csv",
+    format: TableFormat | Literal["xes", "xes.gz", "svg", "bpmn", "html"] = "csv",
     filter: Annotated[tuple[str, ...], Query(description="A filter of an event log, as JSON.")] = (),
+    noise: Annotated[float | None, Query(description="The noise threshold of `bpmn`. By default 0.2.")] = None,
 ) -> Response:
-    """Downloads a table, named `pipeline.table`, an event log or its map, named by its pipeline, or a dashboard."""
+    """Downloads a table, named `pipeline.table`; an event log, its map or a discovered model; or a dashboard."""
+    check_noise_applies(noise, Path(f"download.{format}"))
     settings = context.project.settings
     if dashboard := settings.exported_dashboard(name, f".{format}"):
         filters = filters_from_json(filter)
         return download(name, format, partial(export_dashboard, settings, context.visibility, dashboard, filters))
-    return log_download(name, format, partial(context.visibility.export, name, filters_from_json(filter)))
+    return log_download(name, format, partial(context.visibility.export, name, filters_from_json(filter), noise=noise))
 
 
 @router.get("/pipelines/{name}/totals/{by}")

@@ -67,6 +67,10 @@ class _Reader:
         drawn = reversed(list(root.iter("{*}BPMNShape", "{*}BPMNEdge")))
         self._drawn = {_id(element.get("bpmnElement")): element for element in drawn}
         self._defaults = {element.get("default") for element in self._all("*")}
+        # An inner lane comes after the lane around it, and so wins.
+        self._lanes = {
+            _id(one.text): lane.get("id", "") for lane in self._all("lane") for one in lane.iterfind("{*}flowNodeRef")
+        }
         self._by_id = {element.get("id"): element for element in self._all("*")}
 
     def diagram(self) -> Diagram:
@@ -130,6 +134,7 @@ class _Reader:
             loop=loop,
             repeats=repeats,
             collapsed=_KINDS[tag] == "subprocess" and shape is not None and not _flag(shape, "isExpanded"),
+            lane=self._lanes.get(element.get("id", ""), ""),
         )
 
     def _flow(self, element: Element) -> Flow:

@@ -60,6 +60,8 @@ class Node:
     """How often an activity runs each time that it is reached: at least, and at most."""
     collapsed: bool = False
     """Whether a sub-process is drawn without its content, whose bounds are then on a sheet of their own."""
+    lane: str = ""
+    """The id of the innermost lane that lists it."""
 
     def __str__(self) -> str:
         return described(self.tag or self.kind, self.name, self.id)

@@ -1,0 +1,1 @@
+"""Makes process models into diagrams and BPMN files: few gateways, a layout, and the XML."""
