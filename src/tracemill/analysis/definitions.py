@@ -16,6 +16,7 @@ from tracemill.analysis.process.selection import Row
 from tracemill.duck import quote_identifier, quote_identifiers, quote_literal
 from tracemill.errors import SettingsError
 from tracemill.pipelines.calendars import Calendar
+from tracemill.pipelines.eventlog.conformance.tables import assume_no_alignments
 from tracemill.pipelines.eventlog.desktop_data import independent_of
 from tracemill.pipelines.eventlog.kpis.builder import KpiBuilder
 from tracemill.pipelines.eventlog.kpis.metadata import KpiMetadata, describe_kpis
@@ -157,6 +158,10 @@ def _sample(db: duck.Connection, log: PublishedLog) -> tuple[str, str]:
         create temp view _variants as from {log.scan("variants")};
         create temp table sampled as
         select {of_cases} from {log.scan("cases")} order by hash(case_id) limit {SAMPLE_CASES}""")
+    if log.kpis.model:
+        db.execute(f"create temp view _alignments as from {log.scan('alignments')}")
+    else:
+        assume_no_alignments(db)
     return "from sampled", f"select {of_events} from {log.scan('events')} semi join sampled using (case_id)"
 
 

@@ -7,7 +7,7 @@ from tracemill.analysis.process.selection import Row, Selection
 from tracemill.analysis.process.timing import Timing, average_of, measures
 from tracemill.duck import quote_literal
 
-PublishedTable = Literal["cases", "events", "variants", "edges", "activities", "totals", "violations"]
+PublishedTable = Literal["cases", "events", "variants", "edges", "activities", "totals", "violations", "deviations"]
 CaseOrder = Literal["latest", "earliest", "longest", "shortest", "busiest"]
 
 TABLES: dict[PublishedTable, str] = {
@@ -18,6 +18,7 @@ TABLES: dict[PublishedTable, str] = {
     "activities": "from activities order by count desc, activity",
     "totals": "from totals",
     "violations": "from violations order by case_id, check_name, seq",
+    "deviations": "from deviations order by case_id, seq, kind desc, activity, element_id",
 }
 _CASE_ORDERS: dict[CaseOrder, str] = {
     "latest": "ended_at desc",

@@ -20,7 +20,7 @@ from tracemill.errors import QueryError
 from tracemill.store import sql_sandbox
 
 Row = dict[str, Any]
-Table = Literal["cases", "events", "steps", "variants", "edges", "activities", "totals", "violations"]
+Table = Literal["cases", "events", "steps", "variants", "edges", "activities", "totals", "violations", "deviations"]
 """`steps` is `events` without the attributes."""
 
 _SUMMARIES = ("edges", "activities", "totals")

@@ -66,6 +66,13 @@ class Stage:
             return "(select '' as case_id, '' as check_name, 0::bigint as seq, '' as reason limit 0)"
         return f"(from {self.log.scan('violations')} semi join {self.cases} using (case_id))"
 
+    @cached_property
+    def deviations(self) -> str:
+        """Each `seq` is that of the published events, since the whole case was aligned."""
+        if not self.log.kpis.model:
+            return "(select '' as case_id, '' as kind, '' as activity, 0::bigint as seq, '' as element_id limit 0)"
+        return f"(from {self.log.scan('deviations')} semi join {self.cases} using (case_id))"
+
 
 class _Filtered(Stage):
     """A stage whose summaries are worked out with the same SQL that builds the published ones."""

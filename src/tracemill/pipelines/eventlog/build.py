@@ -1,6 +1,6 @@
 """Builds an event log's tables."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import partial
 
@@ -9,6 +9,8 @@ from tracemill.engine.engine import started
 from tracemill.errors import TracemillError
 from tracemill.pipelines.eventlog import desktop_data, quantiles, summaries
 from tracemill.pipelines.eventlog.cases import AttributeRows, names_of, with_attributes
+from tracemill.pipelines.eventlog.conformance.model import load_model
+from tracemill.pipelines.eventlog.conformance.tables import assume_no_alignments, stage_alignments
 from tracemill.pipelines.eventlog.desktop_data import DesktopData, WithoutDesktops
 from tracemill.pipelines.eventlog.entries import MappedEntry
 from tracemill.pipelines.eventlog.kpis.builder import KpiBuilder, Place
@@ -30,6 +32,7 @@ from tracemill.store.tables.staging import StagedTable
 def build(log: EventLog, run: Run, context: PipelineContext) -> State:
     """Stages the log's tables, and returns what the run records about them."""
     with run.step("read"):
+        model_file = log.model.read_file(context.folder) if log.model else b""
         entries = _entries(log, run.db, context, run.published)
         for entry in entries:
             entry.refuse_unreadable_times()
@@ -42,7 +45,7 @@ def build(log: EventLog, run: Run, context: PipelineContext) -> State:
             run.warn(f"events entry {number}: {count:,} rows of {origin} are in {rejected.name}: {reason}.")
         attributes = _case_attributes(log, run.db, run.published)
         days = {name: working_days(context.calendars[name], context.timezone) for name in log.calendars().values()}
-        tables = _Tables(run, context, in_files(days, run.scratch))
+        tables = _Tables(run, context, in_files(days, run.scratch), model_file)
     metadata, events = tables.stage(log, entries, attributes)
     run.count_read(events.name, events.rows + rejected.rows)
     if not desktop_data.reads_desktops(log.inputs(), context, run.published):
@@ -58,11 +61,20 @@ class _Tables:
     run: Run
     context: PipelineContext
     calendars: Mapping[str, WorkingTime]
+    model_file: bytes
 
     def stage(
-        self, log: EventLog, entries: list[MappedEntry], attributes: list[AttributeRows], suffix: str = ""
+        self,
+        log: EventLog,
+        entries: list[MappedEntry],
+        attributes: list[AttributeRows],
+        suffix: str = "",
+        hidden: Collection[str] = (),
     ) -> tuple[KpiMetadata, StagedTable]:
-        """Returns the defined columns and the events. Tables with a `suffix` do not repeat the whole log's warnings."""
+        """Returns the defined columns and the events. Tables with a `suffix` do not repeat the whole log's warnings.
+
+        `hidden` are the activities of the entries that are left out.
+        """
         run, db, place = self.run, self.run.db, _place_in(self.run.pipeline, self.context)
         warn = (lambda _: None) if suffix else run.warn
 
@@ -70,6 +82,7 @@ class _Tables:
             return run.replace(table + suffix, key=key)
 
         with run.step("read"):
+            model = log.model and load_model(self.model_file, log.model, hidden=hidden, checkpoint=run.raise_if_stopped)
             kpis = KpiBuilder(db, log, self.calendars, place)
             kpis.check_against_events(ordered_events(entries, [entry.events() for entry in entries]))
         with run.step("order"), kpis.explaining_failures(), started(self.context.engine, run) as engine:
@@ -83,6 +96,8 @@ class _Tables:
         with run.step("summarize"), kpis.explaining_failures():
             aggregate = quantiles.in_passes if in_parts else quantiles.in_memory
             db.execute(f"create or replace temp table _variants as {summaries.ranked_variants(from_parts=in_parts)}")
+            if model:
+                stage_alignments(db, model, log.closed_by or (), staged, warn)
             split = partial(_split_to_fit_memory, run, suffix)
             cases = with_attributes(db, summaries.CASES, attributes, warn, split)
             metadata = describe_kpis(log, as_of := newest_past_event(db))
@@ -113,16 +128,19 @@ def _build_without_desktops(
     if not kept:
         return None
     dropped = [entry for entry in entries if entry not in kept]
-    found = (run.db.sql(f"select distinct activity, origin from ({entry.events()})").fetchall() for entry in dropped)
+    queries = (f"select distinct activity, origin from ({entry.events()})" for entry in dropped)
+    found = [row for query in queries for row in run.db.sql(query).fetchall()]
     shared = {name.lower() for entry in kept for name in entry.attributes}
     desktop = DesktopData(
         case_attributes=tuple(name for given in attributes if from_desktops(given[0]) for name in names_of(*given)),
         event_attributes=tuple(name for entry in dropped for name in entry.attributes if name.lower() not in shared),
-        activities=desktop_data.named_activities(log, {name for rows in found for row in rows for name in row}),
+        activities=desktop_data.named_activities(log, {name for row in found for name in row}),
     )
     rest = desktop_data.independent_of(desktop, log)
     kept_attributes = [given for given in attributes if not from_desktops(given[0])]
-    metadata, _ = tables.stage(rest, kept, kept_attributes, desktop_data.TABLE_SUFFIX)
+    metadata, _ = tables.stage(
+        rest, kept, kept_attributes, desktop_data.TABLE_SUFFIX, {activity for activity, _ in found}
+    )
     defined = [name for _, name in (*log.case_columns(), *log.event_columns())]
     lost = [name for name in defined if name not in (*metadata.columns, *metadata.event_columns)]
     left_out = dict.fromkeys([*lost, *desktop.case_attributes, *desktop.event_attributes])
@@ -130,10 +148,13 @@ def _build_without_desktops(
 
 
 def check(name: str, log: EventLog, context: PipelineContext, published: Snapshot) -> list[str]:
-    """Tries the mappings and queries on no rows. Before the inputs' first run there is nothing to try them on."""
-    if not published.has_run(pipeline for pipeline, _ in log.inputs()):
-        return []
+    """Reads the model, and tries the mappings and queries on no rows, once the inputs have run."""
     try:
+        if log.model:
+            for warning in load_model(log.model.read_file(context.folder), log.model).warnings:
+                context.warn(f"{log.model.file}: {warning}")
+        if not published.has_run(pipeline for pipeline, _ in log.inputs()):
+            return []
         with published.reading() as db:
             entries = _entries(log, db, context, published, dry=True)
             days = {name: working_days(context.calendars[name], context.timezone) for name in log.calendars().values()}
@@ -144,6 +165,7 @@ def check(name: str, log: EventLog, context: PipelineContext, published: Snapsho
             attributes = _case_attributes(log, db, published, dry=True)
             cases = with_attributes(db, summaries.CASES, attributes, lambda _: None, lambda _, query: [query])
             results = {result: f"({query})" for result, query in kpis.event_queries().items()}
+            assume_no_alignments(db)
             kpis.with_case_columns(cases, results, newest_past_event(db))
     except TracemillError as error:
         return [str(error)]

@@ -93,6 +93,10 @@ def independent_of(desktop: DesktopData, settings: KpiSettingsT) -> KpiSettingsT
     if never_closes := names_any(settings.closed_by or ()):
         changes["closed_by"] = None
         of_cases |= {"is_open", "age_seconds"}
+        if settings.model:
+            # Open cases would be blamed for the steps that they have yet to take.
+            changes["model"] = None
+            of_cases |= {"deviation_count", "fitness"}
     if names_any(settings.rework or ()):
         changes["rework"] = tuple(name for name in settings.rework or () if name not in desktop.activities)
     if uses(settings.automated, of_events):

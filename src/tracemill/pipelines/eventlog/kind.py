@@ -25,6 +25,8 @@ class EventLogRunner(PipelineRunner[EventLog]):
         built_from, now = published.publications[self.name].state, self._build_inputs(published)
         if built_from.get("settings") != now["settings"]:
             return "its settings changed"
+        if built_from.get("model") != now.get("model"):
+            return "its model changed"
         changed = [table for table, run in now["inputs"].items() if built_from["inputs"].get(table) != run]
         if changed:
             return f"{', '.join(changed)} changed"
@@ -34,7 +36,7 @@ class EventLogRunner(PipelineRunner[EventLog]):
         return None
 
     def _build_inputs(self, published: Snapshot) -> State:
-        """Returns what a build depends on: the settings' fingerprint, and the run that last changed each input."""
+        """Returns what a build depends on: hashes of its settings and model, and the run that changed each input."""
         log = self.settings
         changed_by = {".".join(name).lower(): pin.changed_by for name, pin in published.pins.items()}
         spellings = [entry.time_spelling(log.views, self.context) for entry in log.events]
@@ -42,7 +44,7 @@ class EventLogRunner(PipelineRunner[EventLog]):
         return {
             "settings": fingerprint(log, spellings, *calendars, *[self.context.timezone] * bool(calendars)),
             "inputs": {name: changed_by.get(name) for name in sorted(".".join(i).lower() for i in log.inputs())},
-        }
+        } | ({"model": log.model.file_hash(self.context.folder)} if log.model else {})
 
 
 KIND = PipelineKind(settings=EventLog, runner=EventLogRunner)

@@ -8,8 +8,8 @@ from typing import Any
 from lxml import etree
 
 from tracemill.pipelines.eventlog.conformance.diagram import ModelError
+from tracemill.pipelines.eventlog.conformance.settings import MAX_BYTES
 
-MAX_BYTES = 10_000_000
 MAX_NODES = 2_000
 
 # lxml's stubs make every attribute text or bytes.

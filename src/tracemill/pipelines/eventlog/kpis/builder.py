@@ -2,7 +2,7 @@
 
 1. `with_event_columns` goes around the ordered events.
 2. `event_queries` read `_events`, which may hold only some of the cases, each whole.
-3. `with_case_columns` joins their results to the cases, and reads `_variants`.
+3. `with_case_columns` joins their results to the cases, and reads `_variants`, and with a model `_alignments`.
 4. `violations` lists what the finished cases violate.
 """
 
@@ -102,6 +102,9 @@ class KpiBuilder:
             joins.append(f"left join (select case_id, {', '.join(waits)} from _offences group by 1) using (case_id)")
         self._db.execute(f"create or replace temp table _variant_counts as {self._variant_counts()}")
         query = f"select * from ({cases}) left join _variant_counts using (variant_id) {' '.join(joins)}"
+        if settings.model:
+            figures = "select variant_id, deviation_count as __deviations, fitness as __fitness from _alignments"
+            query += f" left join ({figures}) using (variant_id)"
         for keys, name, sql in self._case_columns(as_of, has_offences="offences" in results):
             query = f"select *, {sql} as {quote_identifier(name)} from ({query})"
             if keys[-1] in ("sql", "where"):
@@ -209,6 +212,9 @@ class KpiBuilder:
             yield ("rework",), "rework_count", "__rework"
         if settings.automated:
             yield ("automated",), "automated_share", "__automated"
+        if settings.model:
+            yield ("model",), "deviation_count", "__deviations"
+            yield ("model",), "fitness", "__fitness"
         for n, (name, measure) in enumerate(settings.measures.items()):
             if measure.sql:
                 yield ("measures", name, "sql"), name, _enclosed(measure.sql)

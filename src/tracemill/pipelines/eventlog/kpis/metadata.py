@@ -14,6 +14,8 @@ from tracemill.store.sql_parsing import expression_parts
 STATE_KEY = "kpis"
 TIME = "time"
 """The input of every column that measures time."""
+MODEL = "model"
+"""The input of every column that comes from aligning the cases with a model."""
 
 _TIME_COLUMNS = {"time", "start", "wait_seconds", "working_wait_seconds", "ended_at", "duration_seconds"}
 
@@ -24,7 +26,7 @@ class KpiColumn(BaseModel, frozen=True, defer_build=True):
     description: str
     format: Format = "number"
     inputs: frozenset[str] = frozenset()
-    """What it is computed from, also through other columns: TIME, `activity:NAME` and `column:name`."""
+    """What it is computed from, also through other columns: TIME, MODEL, `activity:NAME` and `column:name`."""
 
 
 class KpiMetadata(BaseModel, frozen=True, defer_build=True):
@@ -34,6 +36,8 @@ class KpiMetadata(BaseModel, frozen=True, defer_build=True):
     calendar: str | None = None
     closed_by: tuple[str, ...] = ()
     rework: tuple[str, ...] = ()
+    model: str | None = None
+    """The name of the model's file."""
     as_of: datetime | None = None
     """The time up to which ages and pending checks are counted."""
 
@@ -73,6 +77,7 @@ def describe_kpis(settings: KpiSettings, as_of: datetime) -> KpiMetadata:
         calendar=settings.calendar,
         closed_by=settings.closed_by or (),
         rework=settings.rework or (),
+        model=settings.model.file if settings.model else None,
         as_of=as_of,
     )
     for name, column in _columns(settings, metadata):
@@ -124,6 +129,10 @@ def _columns(settings: KpiSettings, so_far: KpiMetadata) -> Iterator[tuple[str, 
     if settings.automated:
         inputs = of_sql(settings.automated) | so_far.inputs("automated")
         yield "automated_share", measure("Share of events that are automated", "percent", inputs)
+    if settings.model:
+        aligned = frozenset({MODEL})
+        yield "deviation_count", measure("Extra and skipped steps, against the model", "number", aligned)
+        yield "fitness", measure("How closely the case follows the model", "percent", aligned)
     for name, one in settings.measures.items():
         inputs = (
             activity_inputs(one.named_activities()) | of_sql(one.events or one.sql) | (time if one.source else set())

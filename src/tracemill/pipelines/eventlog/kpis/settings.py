@@ -6,6 +6,7 @@ from typing import Annotated, ClassVar, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from tracemill.errors import SettingsError
+from tracemill.pipelines.eventlog.conformance.settings import ModelSettings
 from tracemill.settings import Duration, Names, SettingPathError, Settings
 from tracemill.store.sql_parsing import check_expression
 
@@ -154,6 +155,7 @@ class KpiSettings(Settings):
     closed_by: Activities | None = None
     rework: Names | None = None
     automated: Expression | None = None
+    model: ModelSettings | None = None
     measures: Annotated[dict[str, Measure], Field(max_length=MAX_DEFINITIONS), AfterValidator(_column_names)] = {}
     checks: Annotated[dict[str, Check], Field(max_length=MAX_DEFINITIONS), AfterValidator(_column_names)] = {}
 
@@ -174,6 +176,7 @@ class KpiSettings(Settings):
         """The columns that these settings add to `cases`, in order, each with the setting that adds it."""
         added = [("calendar", "working_seconds"), ("closed_by", "is_open"), ("closed_by", "age_seconds")]
         added += [("rework", "rework_count"), ("automated", "automated_share")]
+        added += [("model", "deviation_count"), ("model", "fitness")]
         own: list[tuple[Keys, str]] = [((key,), column) for key, column in added if getattr(self, key) is not None]
         return own + [(keys, keys[-1]) for keys, _ in self.definitions()]
 
