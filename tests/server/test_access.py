@@ -14,7 +14,8 @@ from tracemill.server.throttle import Throttle
 ROLES = ("admin", "analyst", "viewer", "agent", "uploader", "monitor")
 WHO_MAY = {
     "admin analyst viewer": """GET status, GET runs, GET runs/{run_id}, GET tables, POST sql, GET exports/{name},
-        GET pipelines/{name}/totals/{by}, GET pipelines/{name}/backtest, GET logs/{name}/{view}, DELETE session""",
+        GET pipelines/{name}/totals/{by}, GET pipelines/{name}/suggestions, GET pipelines/{name}/backtest,
+        GET logs/{name}/{view}, DELETE session""",
     "admin analyst": "POST runs, POST pipelines/{name}/cancel",
     "admin": """POST check, POST pipelines/{name}/rollback,
         POST pipelines/{name}/clean, POST pipelines/{name}/forget, POST pipelines/{name}/preview,
