@@ -52,6 +52,8 @@ class Lines(Observer):
         else:
             outcome = "nothing was published"
         print(f"{record.pipeline}: {record.mode} run {record.status} in {seconds:.1f} s; {outcome}", flush=True)
+        if record.full_reason:
+            print(f"  It was a full run, because {record.full_reason}.", flush=True)
         for step, spent in record.timings.items() if self._timings else ():
             print(f"  {step:<16}{spent:8.2f} s", flush=True)
 

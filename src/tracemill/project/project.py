@@ -163,7 +163,7 @@ class Project:
                     type=pipeline.type,
                     published_run_id=publication.run_id if publication else None,
                     published_at=publication.published_at if publication else None,
-                    tables={table: pin.rows for table, pin in publication.pins.items()} if publication else {},
+                    tables={table: pin.rows for table, pin in publication.tables.items()} if publication else {},
                     last_run=next(iter(self.store.runs(name, 1)), None),
                     outdated=f"its type changed from {retyped[name]} to {pipeline.type}"
                     if name in retyped

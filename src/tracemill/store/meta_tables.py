@@ -19,6 +19,7 @@ _RUNS = pa.schema(
         ("warnings", pa.list_(pa.string())),
         ("timings", pa.map_(pa.string(), pa.float64())),
         ("rolled_back_at", INSTANT),
+        ("full_reason", pa.string()),
     ]
 )
 _LOCKS = pa.schema(

@@ -40,7 +40,7 @@ class Snapshot:
         self.pins: dict[TableName, Pin] = {
             (pipeline, table): pin
             for pipeline, publication in self.publications.items()
-            for table, pin in publication.pins.items()
+            for table, pin in publication.tables.items()
         }
         self._meta = meta
         self._folders = folders
@@ -101,8 +101,13 @@ class Snapshot:
 
     def version(self, name: TableName) -> TableVersion:
         if name not in self._versions:
-            self._versions[name] = self._folders.table(*name).read(self.pins[name].version)
+            pipeline, table = name
+            self._versions[name] = self.earlier_version(name, self.publications[pipeline].pins[table].version)
         return self._versions[name]
+
+    def earlier_version(self, name: TableName, version: int) -> TableVersion:
+        """Returns a Delta version of a table, or raises VersionExpiredError. Nothing keeps its files from a sweep."""
+        return self._folders.table(*name).read(version)
 
     def scan(self, name: TableName, *, positions: bool = False) -> str:
         """Returns the SQL that reads the table in a FROM clause."""

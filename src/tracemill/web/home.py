@@ -41,7 +41,7 @@ def _joins_all_kinds(context: RequestContext, name: str) -> bool:
 def _headline(context: RequestContext, name: str, totals: dict[str, Row]) -> tuple[str, str] | None:
     """Returns a pipeline's figure and note, from counts that cost the same at any size."""
     publication = context.published.publications.get(name)
-    rows = {table: pin.rows for table, pin in publication.pins.items()} if publication else {}
+    rows = {table: pin.rows for table, pin in publication.tables.items()} if publication else {}
     match context.project.settings.pipelines[name].type:
         case "eventlog" if log := totals.get(name):
             note = f"{counted(log['variant_count'], 'variant')}, median {duration(log['median_seconds'])}"

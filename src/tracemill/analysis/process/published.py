@@ -50,7 +50,7 @@ class PublishedLog:
         self.run_id = publication.run_id
         self.without_desktops = without_desktops
         if without_desktops:
-            tables = [table for table in publication.pins if table.endswith(TABLE_SUFFIX)]
+            tables = [table for table in publication.tables if table.endswith(TABLE_SUFFIX)]
             self.snapshot, self.kpis = published.only(self.name, tables), without_desktops.kpis
         else:
             self.snapshot = published.without(published.publications.keys() - {self.name})

@@ -71,7 +71,7 @@ class _Collector:
             yield "last_run_duration_seconds", ((last.ended_at or last.started_at) - last.started_at).total_seconds()
         if published := self.context.published.publications.get(name):
             yield "published_timestamp_seconds", published.published_at.timestamp()
-            yield "published_rows", sum(pin.rows for pin in published.pins.values())
+            yield "published_rows", sum(pin.rows for pin in published.tables.values())
             yield "stale", is_stale(settings.pipelines[name], published.published_at, settings.timezone)
         if settings.pipelines[name].takes_uploads:
             pending = store.inbox(name).pending()

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from tracemill.errors import StoreError
 from tracemill.secrets import redact
 
-REVISION = "0003"
+REVISION = "0004"
 """The stored format that this release writes: the newest file in `migrations/versions`."""
 
 LOCK_WAIT_SECONDS = 30
@@ -61,6 +61,7 @@ runs = sa.Table(
     sa.Column("warnings", Json, nullable=False),
     sa.Column("timings", Json, nullable=False),
     sa.Column("rolled_back_at", Instant),
+    sa.Column("full_reason", sa.Text),
     sa.Index("runs_by_pipeline", "pipeline", "run_id"),
     sa.Index("runs_by_outcome", "pipeline", "status", "trigger", "run_id"),
 )

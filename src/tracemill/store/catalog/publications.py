@@ -18,6 +18,13 @@ KEPT_AFTER_REPLACEMENT = timedelta(hours=1)
 SPARE = 10
 """How many publications count as the latest. They serve readers that cannot register a hold, such as Spark."""
 
+INTERNAL = "@"
+"""Begins the name of a table that a pipeline keeps for its own later runs. No user's table can have such a name.
+
+It is published, rolled back and erased with the other tables, but never listed, queried or mirrored. A run that does
+not stage it drops it.
+"""
+
 State = dict[str, Any]
 """What a pipeline remembers from one run to the next, as JSON."""
 TYPE_KEY = ":type"
@@ -57,6 +64,11 @@ class Publication:
     """The last run that erased history in this pipeline or one that it reads, or empty. Run ids sort by time."""
     pins: dict[str, Pin]
     state: State
+
+    @property
+    def tables(self) -> dict[str, Pin]:
+        """The pins of the tables that users see."""
+        return {table: pin for table, pin in self.pins.items() if not table.startswith(INTERNAL)}
 
     @property
     def type(self) -> str:

@@ -33,6 +33,8 @@ class RunRecord:
     timings: dict[str, float] = field(default_factory=dict)
     """The seconds that each step took."""
     rolled_back_at: datetime | None = None
+    full_reason: str | None = None
+    """Why the run was a full one although it was not asked to be, as in "its settings changed"."""
 
     @property
     def cut_short(self) -> bool:

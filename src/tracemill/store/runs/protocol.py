@@ -127,7 +127,7 @@ class Execution:
             pins[name] = commits.commit(self._lease, self._folders.table(run.pipeline, name), table, old.get(name))
         staged = {name.lower() for name in pins}
         # A table that was only commented out must not lose its history.
-        for name in [name for name in old if name.lower() not in staged and not run.full]:
+        for name in [name for name in (last.tables if last and not run.full else ()) if name.lower() not in staged]:
             pins[name] = old[name]
             run.warn(f"{run.pipeline}.{name} is no longer in the settings. It stays as it is until a run with --full.")
         return pins
@@ -135,6 +135,8 @@ class Execution:
     def _outcome(self) -> RunRecord:
         return replace(
             self._record,
+            mode="full" if self._run and self._run.full else self._record.mode,
+            full_reason=self._run and self._run.full_reason,
             ended_at=now(),
             rows_read=self._run.rows_read.total() if self._run else 0,
             warnings=self._run.warnings if self._run else [],

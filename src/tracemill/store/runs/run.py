@@ -67,6 +67,7 @@ class Run:
         self.id = lease.token
         self.pipeline = lease.pipeline
         self.full = options.full
+        self.full_reason: str | None = None
         self.since = options.since
         self.published = published
         """Every pipeline's tables as they were when this run began."""
@@ -98,8 +99,8 @@ class Run:
 
     def previous(self, table: str) -> TableVersion | None:
         """Returns the published version of one of this pipeline's tables, or None if it has none."""
-        name = (self.pipeline, table)
-        return self.published.version(name) if name in self.published.pins else None
+        last = self.published.publications.get(self.pipeline)
+        return self.published.version((self.pipeline, table)) if last and table in last.pins else None
 
     def replace(self, table: str, *, key: Sequence[str] = (), found_by: Sequence[str] = ()) -> StagedTable:
         """Stages a new version of `table` that starts empty.
@@ -126,6 +127,10 @@ class Run:
     def start_over(self) -> None:
         """Makes this a first run, which takes neither tables nor cursors from the published one."""
         self.published, self.state, self.full = self.published.without([self.pipeline]), {}, True
+
+    def rebuild(self, reason: str | None) -> None:
+        """Makes this a full run, and drops what it has staged. The run's record gives `reason` for that."""
+        self.full, self.full_reason, self.tables = True, reason, {}
 
     def erase_history(self) -> None:
         """Makes publishing delete every earlier version. Event logs that read this pipeline then do the same."""

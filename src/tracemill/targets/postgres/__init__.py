@@ -28,7 +28,7 @@ def mirror(store: Store, pipeline: str, url: str, schema: str, warn: Callable[[s
         published = store.snapshot()
         if pipeline not in published.publications:
             return None
-        run_id, tables = published.publications[pipeline].run_id, list(published.publications[pipeline].pins)
+        run_id, tables = published.publications[pipeline].run_id, list(published.publications[pipeline].tables)
         last_load = ledger.last_load()
         if last_load and last_load.run_id == run_id and ledger.all_exist(tables):
             return None
