@@ -31,6 +31,7 @@ DEFINITIONS = """
     closed_by: [Pay]
     measures:
       steps: {events: count(*)}
+      paying: {events: "count(*) filter (activity = 'Pay')"}
       reviews: {count: Review}
       twice: {sql: reviews * 2}
       alike: {events: "count(*) filter (activity like 'Rev%')"}
@@ -53,7 +54,7 @@ pipelines:
       - sql: >-
           select case_id, 'Review' as activity, TimestampUTC as time, UserId as resource, ActiveWindow as title
           from seen
-      - {{table: raw.events, case: id, activity: {{value: Secret}}, time: at, where: id in (select case_id from seen)}}
+      - {{table: raw.events, case: id, activity: {{value: Secret payment}}, time: at, where: id in (select case_id from seen)}}
       - sql: select case_id, title as activity, time from _entry1
     case_attributes:
       - &regions {{table: raw.events, case: id, columns: [region]}}
@@ -64,7 +65,7 @@ pipelines:
     events: [*orders]
     case_attributes: [*regions]
     closed_by: [Pay]
-    measures: {{steps: {{events: count(*)}}}}
+    measures: {{steps: {{events: count(*)}}, paying: {{count: Pay}}}}
     checks: {{paid: {{always: Pay}}}}
   copied: {{type: eventlog, events: [{{table: mixed.events, case: case_id, activity: activity, time: time}}]}}
   many:

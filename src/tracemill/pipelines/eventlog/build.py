@@ -128,13 +128,16 @@ def _build_without_desktops(
     if not kept:
         return None
     dropped = [entry for entry in entries if entry not in kept]
-    queries = (f"select distinct activity, origin from ({entry.events()})" for entry in dropped)
-    found = [row for query in queries for row in run.db.sql(query).fetchall()]
+    found = _activities_and_origins(run.db, dropped)
+    named = desktop_data.named_activities(log, names := {name for row in found for name in row})
+    if patterns := named - names:
+        # A name that the other entries give is no pattern, though "Pay" is a part of "Check payment".
+        named -= patterns & {name for row in _activities_and_origins(run.db, kept) for name in row}
     shared = {name.lower() for entry in kept for name in entry.attributes}
     desktop = DesktopData(
         case_attributes=tuple(name for given in attributes if from_desktops(given[0]) for name in names_of(*given)),
         event_attributes=tuple(name for entry in dropped for name in entry.attributes if name.lower() not in shared),
-        activities=desktop_data.named_activities(log, {name for row in found for name in row}),
+        activities=tuple(sorted(named)),
     )
     rest = desktop_data.independent_of(desktop, log)
     kept_attributes = [given for given in attributes if not from_desktops(given[0])]
@@ -145,6 +148,11 @@ def _build_without_desktops(
     lost = [name for name in defined if name not in (*metadata.columns, *metadata.event_columns)]
     left_out = dict.fromkeys([*lost, *desktop.case_attributes, *desktop.event_attributes])
     return WithoutDesktops(desktop_data=desktop, kpis=metadata, left_out=tuple(left_out))
+
+
+def _activities_and_origins(db: duck.Connection, entries: list[MappedEntry]) -> list[tuple[str, str]]:
+    queries = (f"select distinct activity, origin from ({entry.events()})" for entry in entries)
+    return [row for query in queries for row in db.sql(query).fetchall()]
 
 
 def check(name: str, log: EventLog, context: PipelineContext, published: Snapshot) -> list[str]:

@@ -67,15 +67,24 @@ def is_from_desktops(rows: Rows, log: EventLog, context: PipelineContext, publis
     return reads_the_build or reads_desktops(rows.inputs(log.views), context, published)
 
 
-def named_activities(settings: KpiSettings, names: Collection[str]) -> tuple[str, ...]:
+def named_activities(settings: KpiSettings, names: Collection[str]) -> set[str]:
     """Returns the words by which the definitions name any of `names`. In SQL, a word may be a pattern for one."""
     found = {name for named in settings.named_activities().values() for name in named if name in names}
+    for text in activity_patterns(settings):
+        parts = filter(None, re.split(r"[%^$|]|\.\*", text.lower()))
+        if any(part in name.lower() for part in parts for name in names):
+            found.add(text)
+    return found
+
+
+def activity_patterns(settings: KpiSettings) -> set[str]:
+    """Returns the texts in the definitions' SQL that may be compared with an event's activity or origin."""
+    found: set[str] = set()
     for expression in filter(None, [settings.automated, *(one.events for one in settings.measures.values())]):
         columns, texts = expression_parts(expression)
         if not _NAMING_COLUMNS.isdisjoint(map(str.lower, columns)):
-            parts = {text: [part for part in re.split(r"[%^$|]|\.\*", text.lower()) if part] for text in texts}
-            found |= {text for text in texts if any(part in name.lower() for part in parts[text] for name in names)}
-    return tuple(sorted(found))
+            found.update(filter(None, texts))
+    return found
 
 
 def independent_of(desktop: DesktopData, settings: KpiSettingsT) -> KpiSettingsT:
