@@ -90,6 +90,19 @@ def test_the_migrations_give_the_same_catalog_as_a_new_project_gets(opened):
         assert compare_metadata(context, catalog.metadata) == []
 
 
+def test_accounts_outlast_the_migration_for_single_sign_on(scratch, catalog_setting):
+    with orders(scratch, catalog_setting).open() as project:
+        secret = project.accounts.add_client("plant", "agent")
+        with project.store.catalog.writing() as connection:
+            for column in ("issuer", "subject"):
+                connection.exec_driver_sql(f"alter table accounts drop column {column}")
+            connection.exec_driver_sql("update alembic_version set version_num = '0002'")
+    with scratch.open() as project:
+        assert project.accounts.client(*secret.values()).name == "plant"
+        admitted = project.accounts.admit("https://login.example", "4711", "reader", "viewer")
+        assert project.accounts.provider_user("https://login.example", "4711") == admitted
+
+
 def test_a_newer_format_is_refused_also_by_a_process_that_was_there_first(scratch, opened):
     with opened.writing() as connection:
         connection.exec_driver_sql("update alembic_version set version_num = '9999'")
