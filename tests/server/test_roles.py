@@ -98,17 +98,32 @@ def test_an_analysts_measures_see_no_desktop_data(server):
 
     listed = measure("string_agg(activity)")
     assert SECRET in on_pages(server, "admin").post(f"{address}/preview", json=listed).text
-    for sql, shown in {
-        "string_agg(activity)": "Create",
-        "max(activity::int)": "convert",
-        "(select max(ProcessName) from desk.TM_Labeled_Data)": "has a query",
-    }.items():
-        text = analyst.post(f"{address}/preview", json=measure(sql)).text
-        assert (shown in text, SECRET in text) == (True, False), text
-    assert SECRET not in analyst.get(address, params={"new": "measure"}).text
+    form = analyst.get(address, params={"new": "measure"}).text
+    assert SECRET not in form and "an SQL formula" not in form
     assert analyst.post("process/clicks/definitions/preview", json=listed).status_code == 403
 
-    assert analyst.put(address, json=listed).status_code == 204
+    # Whether a build fails on these, or leaves them out, would tell what the desktop data holds.
+    fails = f"case when max(activity) = '{SECRET}' then error('yes') else true end"
+    for draft, refusal in (
+        (measure(fails), "Only an admin"),
+        ({"measure": {"name": "m", "kind": "sql", "sql": "event_count"}}, "Only an admin"),
+        ({"check": {"name": "c", "kind": "sql", "sql": "event_count > 1"}}, "Only an admin"),
+        ({"check": {"name": "c", "kind": "never", "activity": '["Create"]', "condition": "true"}}, "Only an admin"),
+        ({"basics": {"condition": "activity = 'Create'"}}, "Only an admin"),
+        ({"measure": {"name": "m", "kind": "count", "counted": '["guess"]'}}, "that you can see"),
+        ({"basics": {"column": "origin", "operator": "contains", "value": "sol"}}, "that you can see"),
+    ):
+        reply = analyst.put(address, json=draft)
+        assert (reply.status_code, refusal in reply.text) == (400, True), reply.text
+    assert "Only an admin" in analyst.post(f"{address}/preview", json=listed).text
+    chosen = {"name": "last", "kind": "aggregate", "aggregate": "last", "aggregated": "origin", "among": '["Create"]'}
+    assert analyst.put(address, json={"measure": chosen}).status_code == 204
+
+    assert on_pages(server, "admin").put(address, json=listed).status_code == 204
+    described = {"measure": listed["measure"] | {"old_name": "steps", "description": "All steps"}}
+    text = analyst.post(f"{address}/preview", json=described).text
+    assert ("Create" in text, SECRET in text) == (True, False), text
+    assert analyst.put(address, json=described).status_code == 204
     api = server.caller("analyst")
     assert api.post("runs", json={"pipelines": ["mixed"]}).status_code in (202, 409)
     wait_for(lambda: "steps" in scratch.column("select column_name from (describe mixed.cases)"))

@@ -33,6 +33,10 @@ class DefinitionForm(Body):
         """Returns the columns of `cases` that the preview sums up."""
         return []
 
+    def typed_sql(self) -> list[str]:
+        """Returns the SQL that `apply` takes as it was typed."""
+        return []
+
 
 class _WithCondition(DefinitionForm):
     """A condition that is chosen from menus, written as SQL, or both."""
@@ -41,6 +45,9 @@ class _WithCondition(DefinitionForm):
     operator: Operator = "is"
     value: str = ""
     condition: str = ""
+
+    def typed_sql(self) -> list[str]:
+        return [self.condition]
 
     def _condition(self, log: PublishedLog, table: Level) -> str:
         chosen = condition_sql(log.column(self.column, table), self.operator, self.value) if self.column else ""
@@ -104,6 +111,9 @@ class MeasureForm(_Named):
         definition = self._definition(log) | {"format": self.format, "description": self.description.strip()}
         self._put(document["pipelines"][log.name], definition)
 
+    def typed_sql(self) -> list[str]:
+        return [getattr(self, self.kind)] if self.kind in ("events", "sql") else []
+
     def _definition(self, log: PublishedLog) -> Mapping:
         match self.kind:
             case "span":
@@ -156,6 +166,9 @@ class CheckForm(_Named, _WithCondition):
         pipeline = document["pipelines"][log.name]
         rule = self._rule((pipeline.get("checks") or {}).get(self.old_name, {}))
         self._put(pipeline, rule | {"where": self._condition(log, "cases"), "description": self.description.strip()})
+
+    def typed_sql(self) -> list[str]:
+        return [self.condition, self.sql] if self.kind == "sql" else [self.condition]
 
     def _rule(self, saved: Mapping) -> Mapping:
         if self.kind == "sql":

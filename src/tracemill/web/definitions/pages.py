@@ -19,6 +19,7 @@ from tracemill.project.settings_file.editing import Change, previewed, revision_
 from tracemill.server.access import QUERY_SLOT, Analyst, RequestContext
 from tracemill.server.bodies import Body
 from tracemill.server.routes.runs import status
+from tracemill.web.definitions.desktop_limits import check_desktop_limits
 from tracemill.web.definitions.forms import BasicsForm, CalendarForm, CheckForm, DefinitionForm, MeasureForm
 from tracemill.web.rendering import NotRunYetError, page
 
@@ -79,6 +80,7 @@ def definitions(
         f"definitions/{kind}.html",
         kind=kind,
         form=form,
+        may_write_sql=not log.without_desktops,
         activities=log.values(log.column("activity", "events"))[:_MOST_ACTIVITIES],
         case_columns=[column.name for column in log.case_attributes],
         event_columns=[column.name for column in log.event_attributes if column.name not in log.kpis.event_columns],
@@ -96,6 +98,7 @@ def preview_draft(request: Request, context: Analyst, name: str, draft: Draft) -
         form = form.model_copy(update={"name": f"new {form.noun}"})
     try:
         settings = _edited(context, lambda document: form.apply(document, log), None)
+        check_desktop_limits(form, log, _saved(context, log), settings.pipelines_of(EventLog)[log.name])
         found, problem = _tried(context, log, settings, form), None
     except (SettingsError, QueryError) as error:
         return page(request, context, "definitions/preview.html", name=name, found=None, problem=str(error))
@@ -108,7 +111,7 @@ def preview_draft(request: Request, context: Analyst, name: str, draft: Draft) -
 @router.put("", status_code=204)
 def save(request: Request, context: Analyst, name: str, draft: Draft) -> None:
     log, form = _published(request, context, name), draft.form
-    _save(context, log, lambda document: form.apply(document, log), form.revision)
+    _save(context, log, lambda document: form.apply(document, log), form.revision, form)
 
 
 @router.delete("", status_code=204)
@@ -167,9 +170,17 @@ def _tried(
     return preview(log, draft, settings.calendars, shown, context.query_limits(rows=0))
 
 
-def _save(context: RequestContext, log: PublishedLog, change: Change, revision: str | None) -> None:
+def _saved(context: RequestContext, log: PublishedLog) -> KpiSettings:
+    return context.room.project.settings.pipelines_of(EventLog)[log.name]
+
+
+def _save(
+    context: RequestContext, log: PublishedLog, change: Change, revision: str | None, form: DefinitionForm | None = None
+) -> None:
     """Tries the change first, so that no definition is saved with which the log's next build or a tile would fail."""
     draft = _edited(context, change, revision)
+    if form:
+        check_desktop_limits(form, log, _saved(context, log), draft.pipelines_of(EventLog)[log.name])
     _tried(context, log, draft)
     if broken := tiles_broken_by(draft, context.room.project.settings, context.published, log.name):
         raise SettingsError(

@@ -168,6 +168,12 @@ class KpiSettings(Settings):
         named = {("calendar",): self.calendar} | {(*keys, "calendar"): one.calendar for keys, one in self.definitions()}
         return {keys: name for keys, name in named.items() if name is not None}
 
+    def expressions(self) -> list[str]:
+        """All the SQL in the definitions."""
+        of_measures = (sql for measure in self.measures.values() for sql in (measure.events, measure.sql))
+        of_checks = (sql for check in self.checks.values() for sql in (check.sql, check.where))
+        return list(filter(None, [self.automated, *of_measures, *of_checks]))
+
     def named_activities(self) -> dict[Keys, tuple[str, ...]]:
         own: dict[Keys, tuple[str, ...]] = {("closed_by",): self.closed_by or (), ("rework",): self.rework or ()}
         return own | {keys: definition.named_activities() for keys, definition in self.definitions()}
