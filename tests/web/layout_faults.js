@@ -20,6 +20,15 @@
     menu.open = false;
   }
 
+  for (const control of shown("td :is(button, .button, .badge), .causes, .calendar td:last-child a")) {
+    if (!isInside(box(control), { left: 0, right: clientWidth - 12 }))
+      faults.push(`"${control.ariaLabel ?? control.innerText}" is out of sight in its table.`);
+  }
+  for (const label of shown(".axis span")) {
+    const other = shown(".axis span").find((one) => one !== label && overlap(box(label), box(one)));
+    if (other) faults.push(`On the time axis, "${label.innerText}" runs into "${other.innerText}".`);
+  }
+
   for (const chart of shown(".columns, .bars")) {
     const name = chart.ariaLabel ?? chart.closest(".card").querySelector("h2").innerText;
     if (shown(".level small, .scale span", chart).length < 2) faults.push(`"${name}" has no value axis.`);

@@ -25,6 +25,7 @@ THE_REST = {
     "desktop/desktop/rules": ".rules a",
     **dict.fromkeys(["desktop/desktop/switches", "desktop/desktop/pastes", "workload/batch/deadlines"]),
     **dict.fromkeys(["", "tables?table=erp.EKKO", "model", "sources", "builder", "builder/new", "accounts"]),
+    **dict.fromkeys(["workload/batch", "accounts/clients", "accounts/sso"]),
 }
 
 

@@ -137,6 +137,7 @@ def test_no_page_shows_a_viewer_desktop_data(server):
         assert "Also left out: reviews, twice, alike, titles, reviewed, watched, last_title, title." in text
     assert viewer.get(f"{room}/process/mixed/case?id=9").status_code == 404
     assert "5 cases" not in viewer.get(f"{room}/").text
+    assert ['data-unit="written"' in one.get(f"{room}/runs/mixed").text for one in (admin, viewer)] == [True, False]
 
 
 def test_a_dashboard_hides_only_the_tiles_on_desktop_data(server):

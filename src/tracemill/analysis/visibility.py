@@ -121,10 +121,13 @@ class Visibility:
         """Returns the run without its error and warnings, if those may quote a row that the account may not see."""
         if run.pipeline not in self._hidden_messages:
             return run
-        if run.pipeline in self._without_desktops:
-            # The number of violations would answer any question that an analyst's check asks of the desktop data.
+        if self.hides_rows_written(run.pipeline):
             run = replace(run, rows_written=0)
         return replace(run, error=run.error and "An admin can see why.", warnings=[])
+
+    def hides_rows_written(self, pipeline: str) -> bool:
+        """Returns whether `redact_run` gives 0 for them. They count violations, so a check could ask about desktops."""
+        return not self.sees_personal_data and pipeline in self._without_desktops
 
     def redact_row_counts(self, pipeline: str, tables: dict[str, int]) -> dict[str, int]:
         """Returns the row counts of a pipeline's tables. Those of a log are of the form that the account is shown."""
