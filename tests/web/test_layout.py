@@ -36,7 +36,8 @@ def resize(page, width):
 
 def faults_of(page):
     found = []
-    for width in (1280, 390):
+    # The width that the page has comes first, which saves laying it out once more.
+    for width in (390, 1280) if page.viewport_size["width"] == 390 else (1280, 390):
         resize(page, width)
         found += [f"{page.url} at {width} px: {fault}" for fault in page.evaluate(FIND_FAULTS)]
     return found

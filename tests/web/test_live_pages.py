@@ -43,7 +43,9 @@ def server(tmp_path_factory):
     with closing(sqlite3.connect(scratch.folder / "shop.db")) as db:
         db.execute("create table orders (id integer primary key, at timestamp)")
     publish(scratch, STEPS)
-    with Server(scratch) as server:
+    empty = Scratch(scratch.folder.with_name("empty"))
+    empty.configure("version: 1")
+    with Server(scratch, empty) as server:
         yield server
 
 
@@ -224,21 +226,21 @@ def test_a_viewer_learns_that_a_desktop_run_failed_but_not_why(server):
         assert "desktop failed" in text and "Bad " not in text
 
 
-def test_the_home_page_names_the_next_step(scratch):
+def test_the_home_page_names_the_next_step(server):
+    scratch = server.scratches[1]
+    admin = server.caller("admin", scratch)
+
     def next_step(settings, run=None):
         scratch.configure(settings)
         if run:
             scratch.run(run)
-        page = html.fromstring(admin.get(f"{server.url}/rooms/{room}/").text)
+        page = html.fromstring(admin.get(f"{server.url}/rooms/empty/").text)
         links = page.xpath("//*[@id='take-next-step']/@href") or page.xpath("//main//a/@href")
-        return [link.removeprefix(f"/rooms/{room}/") for link in links]
+        return [link.removeprefix("/rooms/empty/") for link in links]
 
     (scratch.folder / "data").mkdir()
     (scratch.folder / "data" / "steps.csv").write_text(STEPS)
-    scratch.configure("version: 1")
-    with Server(scratch) as server:
-        admin, room = server.caller("admin"), scratch.open().name
-        assert next_step("version: 1") == ["builder", "sources", "desktop", "accounts"]
-        assert next_step(SETTINGS.partition("pipelines:")[0]) == ["model"]
-        assert next_step(SETTINGS.partition("  flow:")[0]) == ["runs/raw"]
-        assert next_step(SETTINGS.partition("  flow:")[0], "raw") == ["builder/new"]
+    assert next_step("version: 1") == ["builder", "sources", "desktop", "accounts"]
+    assert next_step(SETTINGS.partition("pipelines:")[0]) == ["model"]
+    assert next_step(SETTINGS.partition("  flow:")[0]) == ["runs/raw"]
+    assert next_step(SETTINGS.partition("  flow:")[0], "raw") == ["builder/new"]

@@ -232,7 +232,7 @@ class Visibility:
     def _refusal(self, name: str) -> str:
         refusal = f"{name} holds desktop data about people, which only admins may open."
         if name in self._without_desktops:
-            return f"{refusal} Open it under Process, where it is shown and downloaded without that data."
+            return f"{refusal} Open it under Processes, where it is shown and downloaded without that data."
         run = self.published.publications.get(name)
         if name in self.settings.pipelines_of(EventLog) and (run is None or STATE_KEY not in run.state):
             return f"{refusal} After its next run, everyone can open whatever it has from other sources."
