@@ -54,7 +54,8 @@ pipelines:
       - sql: >-
           select case_id, 'Review' as activity, TimestampUTC as time, UserId as resource, ActiveWindow as title
           from seen
-      - {{table: raw.events, case: id, activity: {{value: Secret payment}}, time: at, where: id in (select case_id from seen)}}
+      - {{table: raw.events, case: id, activity: {{value: Secret payment}}, time: at,
+         where: id in (select case_id from seen)}}
       - sql: select case_id, title as activity, time from _entry1
     case_attributes:
       - &regions {{table: raw.events, case: id, columns: [region]}}
