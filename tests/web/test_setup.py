@@ -314,6 +314,18 @@ def test_a_template_joins_a_project_runs_and_is_removed(studio):
     assert not studio.room.project.store.snapshot().publications
 
 
+def test_a_new_log_does_not_take_the_name_of_kept_tables(studio):
+    studio.scratch.execute("create table orders (id int); insert into orders values (1)")
+    studio.configure("""sources: {db: {type: sql, url: 'sqlite:///source.db'}}
+pipelines: {old: {type: extract, source: db, tables: {orders: {}}}}""")
+    studio.scratch.run()
+    assert "builder/new?pipeline=old" in studio.client.get("/rooms/acme/runs/old").text
+    studio.send("removal", 204, name="old")
+    draft = {"name": "Old", "events": [{"sql": "select '1' as case_id, 'A' as activity, now() as time"}]}
+    assert "still kept" in studio.client.put("/rooms/acme/builder/logs", json=draft).text
+    assert not studio.written["pipelines"]
+
+
 def test_a_task_mining_form_keeps_the_rules_that_it_does_not_show(studio):
     studio.scratch.write("recordings/monday.csv", "x\n")
     studio.configure("sources: {drop: {type: files, path: recordings}}")

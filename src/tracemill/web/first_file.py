@@ -66,7 +66,8 @@ async def adopt(context: Admin, name: FileName, choices: Choices, encoding: Enco
             document["timezone"] = choices.timezone
         if uploads.is_upload(name) and (recording := proposed["pipelines"].get("desktop")):
             place = {"source": uploads_source(document), "from": glob.escape(name)}
-            added[free_name("desktop", [*pipelines, *(document.get("dashboards") or {})])] = recording | place
+            taken = [*pipelines, *(document.get("dashboards") or {}), *context.published.publications]
+            added[free_name("desktop", taken)] = recording | place
         elif pipelines or "data" in (document.get("sources") or {}):
             raise HTTPException(409, "The project has pipelines now, or a source named data. Use the builder.")
         else:

@@ -21,6 +21,7 @@ from tracemill.server.access import QUERY_SLOT, Analyst, RequestContext
 from tracemill.server.routes.runs import by_worker
 from tracemill.web import wording
 from tracemill.web.builder.inputs import authorize_editing, authorize_inputs, closed_pipelines, delete_unused_uploads
+from tracemill.web.model.saving import refuse_kept_name
 from tracemill.web.rendering import page, room_url
 
 router = APIRouter()
@@ -55,6 +56,8 @@ async def save(context: Analyst, draft: Draft) -> dict[str, str]:
         if not document.get("pipelines") and (zone := _first_zone(context, draft)):
             document["timezone"] = zone
         tables.update(draft.apply(document, context.project.folder))
+        for pipeline in document["pipelines"]:
+            refuse_kept_name(context, pipeline)
 
     await _edit(context, name, change)
     # In full, so that the rows of a replaced file go.

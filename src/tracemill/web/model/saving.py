@@ -53,11 +53,16 @@ def add_pipeline(context: RequestContext, name: str, settings: dict[str, Any], r
 
 def put_pipeline(context: RequestContext, document: Any, name: str, settings: dict[str, Any]) -> None:
     """Adds a pipeline to the document, under a name that neither the settings nor any kept tables have."""
-    if name.lower() in map(str.lower, context.published.publications.keys() - context.project.settings.pipelines):
-        raise SettingsError(f"The tables of an earlier pipeline {name!r} are still kept. Choose another name.")
+    refuse_kept_name(context, name)
     if name in (pipelines := document.get("pipelines") or {}):
         raise SettingsError(f"There is a pipeline {name!r} already. Choose another name.")
     document["pipelines"] = pipelines | {name: settings}
+
+
+def refuse_kept_name(context: RequestContext, name: str) -> None:
+    """Refuses the name of a removed pipeline whose tables are kept, since a new one would publish over them."""
+    if name.lower() in map(str.lower, context.published.publications.keys() - context.project.settings.pipelines):
+        raise SettingsError(f"The tables of an earlier pipeline {name!r} are still kept. Choose another name.")
 
 
 @router.post("/tables", status_code=204)
