@@ -25,7 +25,7 @@ def write_starter(
         text, notes = model_settings(template, origin, folder, encoding=encoding)
     elif origin is None:
         text = files(__name__).joinpath("empty.yaml").read_text("utf-8")
-        notes = ["Add a source and a pipeline to tracemill.yaml. Its comments hold examples."]
+        notes = ["Run `tracemill serve` to go on in a browser, or edit tracemill.yaml, whose comments hold examples."]
     else:
         opened = open_origin(origin, folder, encoding)
         proposal = propose(opened)

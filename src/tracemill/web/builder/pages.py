@@ -1,8 +1,6 @@
 """The list of event logs, and the page on which one is built."""
 
-from functools import cache
 from typing import Annotated
-from zoneinfo import available_timezones
 
 from fastapi import APIRouter, Query, Request, Response
 
@@ -16,6 +14,7 @@ from tracemill.server.access import Analyst, RequestContext
 from tracemill.server.routes.runs import status
 from tracemill.web.builder.inputs import authorize_editing, closed_pipelines
 from tracemill.web.rendering import page
+from tracemill.web.setup.forms import zones
 
 router = APIRouter()
 
@@ -30,6 +29,8 @@ _ENCODINGS = {
     "utf-16-le": "UTF-16, little-endian, no mark",
     "utf-16-be": "UTF-16, big-endian, no mark",
 }
+
+_MOST_TABLES_AT_ONCE = 8
 
 Names = Annotated[list[str] | None, Query(max_length=50)]
 
@@ -53,9 +54,13 @@ def event_logs(request: Request, context: Analyst) -> Response:
 
 
 @router.get("/new")
-def new_log(request: Request, context: Analyst, file: Names = None, table: Names = None) -> Response:
-    """`file` and `table` name the uploads and the published tables to begin with."""
-    return _editor(request, context, Draft(), {"files": file or [], "tables": table or []})
+def new_log(
+    request: Request, context: Analyst, file: Names = None, table: Names = None, pipeline: str = ""
+) -> Response:
+    """`file` and `table` name the uploads and tables to begin with. `pipeline` gives its tables, if they are few."""
+    own = [".".join(name) for name in sorted(context.visibility.visible.pins) if name[0] == pipeline]
+    tables = table or (own if len(own) <= _MOST_TABLES_AT_ONCE else [])
+    return _editor(request, context, Draft(), {"files": file or [], "tables": tables})
 
 
 @router.get("/logs/{name}")
@@ -81,13 +86,8 @@ def _editor(request: Request, context: RequestContext, draft: Draft, begin_with:
         "taken_names": [*settings.pipelines, *settings.dashboards],
         "reserved": {"event": EVENT_COLUMNS, "case": [*CASE_COLUMNS, *defined]},
         "zone": settings.timezone,
-        "zones": _zones(),
+        "zones": zones(),
         "encodings": list(_ENCODINGS.items()),
         "is_admin": context.is_admin,
     }
     return page(request, context, "builder/editor.html", name=draft.name, setup=setup)
-
-
-@cache
-def _zones() -> list[str]:
-    return sorted(available_timezones())

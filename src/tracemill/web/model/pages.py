@@ -38,8 +38,7 @@ def model(request: Request, context: Admin, pipeline: str | None = None) -> Resp
             lambda table: room_url(room, "model", "table", pipeline=name, table=table),
             lambda reader: room_url(room, "process", reader),
         )
-        table_names = [f"{name}.{table.name}" for table in tables]
-        content = {"tables": tables, "table_names": table_names, "drawing": Markup(drawing)}
+        content = {"tables": tables, "drawing": Markup(drawing)}
     kinds = {source: source_kind(context, source) for source in settings.sources}
     return page(request, context, "model/model.html", name=name, extracts=extracts, kinds=kinds, **content)
 
