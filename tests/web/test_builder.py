@@ -99,6 +99,42 @@ def test_half_a_guess_is_offered_and_a_recording_shows_no_row(scratch):
     assert "task mining" in preview(scratch, draft_of(upload(scratch, "a.csv", RECORDING)))["problems"][0]["text"]
 
 
+def inspect(scratch, name, text, neighbours=None, **settings):
+    with scratch.open() as project:
+        file = {"from": upload(scratch, name, text), **settings}
+        return file["from"], TASKS["inspect"](project, file=file, neighbours=neighbours or {})
+
+
+def test_a_word_for_a_missing_date_is_a_step_that_has_not_happened(scratch):
+    scratch.configure("version: 1")
+    rows = "".join(f"T{n},2024-01-04,{closed}\n" for n, closed in enumerate(["2024-01-05", "NULL", "-", " ", ""]))
+    file, seen = inspect(scratch, "a.csv", f"Ticket,Opened,Closed\n{rows}")
+    steps = [{"table": file, "case": "Ticket", **step} for step in seen["guess"]["steps"]]
+    found = preview(scratch, Draft(name="log", files={file: {"from": file}}, events=steps))
+    assert (found["problems"], found["warnings"], found["totals"]["event_count"]) == ([], [], 6)
+
+
+def test_tables_are_joined_only_by_columns_that_name_each_other(scratch):
+    scratch.configure("version: 1")
+    invoices = {"table": "invoices", "case": ["id"], "columns": ["id", "order_id", "sent_at", "paid_at"]}
+    text = "id,created_at,closed_at\n1,2024-01-04,2024-01-05\n"
+    orders, vendors = (inspect(scratch, name, text, invoices)[1]["guess"] for name in ("orders.csv", "vendors.csv"))
+    assert (orders["case"], orders["holds_the_cases"]) == (["id"], True)
+    assert (vendors["case"], vendors["holds_the_cases"]) == ([], False) and "same ids" in vendors["cautions"][0]
+    last_year = {"table": "orders 2023", "case": ["id"], "columns": ["id", "created_at", "closed_at"]}
+    assert inspect(scratch, "orders 2024.csv", text, last_year)[1]["guess"]["case"] == ["id"]
+
+
+def test_doubts_about_a_file_are_told_in_the_words_of_the_form(scratch):
+    scratch.configure("version: 1")
+    text = "case;activity;time;amount\n1;Pay;2024-01-04;1.234\n1;pay ;2024-01-05;2.000\n"
+    file, seen = inspect(scratch, "a.csv", text)
+    assert "Set “Decimal mark”" in seen["notes"][0] and "`" not in seen["notes"][0]
+    assert list(inspect(scratch, "a.csv", text, decimal=",")[1]["numbers"]["types"]) == ["amount"]
+    assert "spelled differently" in preview(scratch, draft_of(file))["warnings"][0]["text"]
+    assert "no header" in inspect(scratch, "a.csv", LOG.partition("\n")[2])[1]["notes"][0]
+
+
 def test_a_bad_time_is_named_and_its_row_can_be_left_out(scratch):
     scratch.configure("version: 1")
     file = upload(scratch, "a.csv", LOG)

@@ -4,10 +4,12 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tracemill.duck import quote_identifier
 from tracemill.project.builder.draft import Mapping
+from tracemill.project.builder.empty_dates import has_happened
+from tracemill.project.builder.wording import without_settings
 from tracemill.project.starter.columns import NO_TIME, Profile, joined_words
 from tracemill.project.starter.roles import (
+    CASE,
     CHANGED,
     CREATED,
     CaseRows,
@@ -31,6 +33,8 @@ class Neighbours:
     case: Sequence[str] = ()
     """The columns that name the case in that table."""
     activities: Sequence[str] = ()
+    columns: Sequence[str] = ()
+    """All the columns of that table."""
 
 
 @dataclass
@@ -42,6 +46,8 @@ class Guess:
     """The entry for the shape `events`. It is given for any shape, so that the user can switch."""
     steps: list[Mapping]
     cautions: list[str]
+    holds_the_cases: bool
+    """True if the first table refers to this one's rows as its cases, as `invoices.order_id` does to `orders`."""
 
 
 def guess(title: str, columns: list[Profile], key: Sequence[str], neighbours: Neighbours) -> Guess:
@@ -55,22 +61,32 @@ def guess(title: str, columns: list[Profile], key: Sequence[str], neighbours: Ne
         roles["case"], moments = found.case, list(found.steps)
     event: Mapping = {role: c.setting if isinstance(c, Moment) else c.name for role, c in roles.items()}
     own_case = [event.pop("case")] if "case" in event else list(key)
-    case = _shared_case(columns, neighbours) or own_case
+    referred = _referred_id(title, columns, neighbours)
+    case = linked = _shared_case(columns, neighbours) or referred
+    is_unrelated = bool(neighbours.case and not linked) and {c.name for c in columns} != set(neighbours.columns)
+    # The ids of unrelated tables would match by chance, and join rows that have nothing to do with each other.
+    if not linked and not (is_unrelated and re.fullmatch(ID_WORD, joined_words(" ".join(own_case)))):
+        case = own_case
     steps = [_step(title, moment, neighbours) for moment in moments]
     cautions = [
         f"{column.name!r} seems to be a time, but values such as {column.unread_time!r} cannot be read as one."
         for column in columns
         if column.unread_time
     ]
+    if is_unrelated:
+        cautions.append(
+            f"No column is named like the case of {neighbours.table}. "
+            f"The case must hold the same ids as its {' and '.join(neighbours.case)}."
+        )
     if isinstance(found, EventRows):
         shape = "events"
         event.setdefault("time", {"value": NO_TIME})
-        cautions += map(_for_a_form, found.cautions)
+        cautions += map(without_settings, found.cautions)
     elif isinstance(found, CaseRows) or (steps and "activity" not in event and (key or neighbours.case)):
         shape = "steps"
     else:
         shape = "attributes" if neighbours.case and "time" not in event else "events"
-    return Guess(shape, case, event, steps, cautions)
+    return Guess(shape, case, event, steps, cautions, holds_the_cases=shape == "steps" and case == referred != [])
 
 
 def _shared_case(columns: list[Profile], neighbours: Neighbours) -> list[str]:
@@ -85,22 +101,27 @@ def _shared_case(columns: list[Profile], neighbours: Neighbours) -> list[str]:
     return found
 
 
+def _referred_id(title: str, columns: list[Profile], neighbours: Neighbours) -> list[str]:
+    """Returns this table's id, if a column of the first table names it as a case, as `order_id` names `orders`."""
+    thing = re.escape(joined_words(_singular(title)))
+    names = [name for name in map(joined_words, neighbours.columns) if re.fullmatch(f"{thing}s?{ID_WORD}", name)]
+    is_case = set(names) & set(map(joined_words, neighbours.case)) or any(
+        re.fullmatch(pattern, name) for pattern in CASE for name in names
+    )
+    if not is_case or {column.name for column in columns} == set(neighbours.columns):
+        return []
+    own = find_named([column for column in columns if column.is_unique], [*map(re.escape, names), ID_WORD])
+    return [own.name] if own else []
+
+
 def _step(title: str, moment: Moment, neighbours: Neighbours) -> Mapping:
     name, thing = step_name(moment), _singular(title).capitalize()
     if not without_time_words(moment.columns[-1].words):
         name = thing
     elif name in neighbours.activities or (neighbours.case and any(map(moment.is_named, (*CREATED, *CHANGED)))):
         name = f"{thing} {name.lower()}"
-    happened = f"{quote_identifier(moment.columns[0].name)} is not null"
-    return {"activity": {"value": name}, "time": moment.setting, "where": happened}
+    return {"activity": {"value": name}, "time": moment.setting, "where": has_happened(moment.columns[0])}
 
 
 def _singular(title: str) -> str:
     return re.sub("(?<!s)s$", "", re.sub("ies$", "y", words_of(title.partition(".")[0])))
-
-
-def _for_a_form(caution: str) -> str:
-    """Leaves out the sentences that tell which setting to write."""
-    sentences = re.split(r"(?<=\.) (?=[A-Z])", caution)
-    text = " ".join(sentence for sentence in sentences if "`" not in sentence) or caution
-    return text[:1].upper() + text[1:]

@@ -2,6 +2,8 @@
 
 import math
 import threading
+import unicodedata
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
@@ -172,6 +174,7 @@ class Previewer:
         if totals["event_count"] == totals["case_count"] > 1:
             self._warner()("Every case has only one event. Check the column that names the case.")
         self._note_unrelated_tables(db, entries)
+        self._note_spellings(db)
         self._try_case_attributes(db)
         process = choose_map(db, self._name)
         found.totals = {key: value.isoformat() if key.endswith("_at") else value for key, value in totals.items()} | {
@@ -192,6 +195,14 @@ class Previewer:
                 self._warner(section="events", position=n)(
                     "None of its cases is in another table. If it should be, check the column that names the case."
                 )
+
+    def _note_spellings(self, db: duck.Connection) -> None:
+        """Warns of activities whose names differ only in capitals, blanks, a last full stop or Unicode's form."""
+        spellings = defaultdict(list)
+        for (name,) in db.sql("select distinct activity from _events order by 1").fetchall():
+            spellings[" ".join(unicodedata.normalize("NFKC", name).casefold().split()).rstrip(".")].append(name)
+        for names in [names for names in spellings.values() if len(names) > 1][:_BAD_CELLS]:
+            self._warner()(f"{' and '.join(map(repr, names))} are spelled differently, so each is an activity.")
 
     def _try_case_attributes(self, db: duck.Connection) -> None:
         log, taken = self._log, list[str]()

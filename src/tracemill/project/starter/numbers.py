@@ -74,6 +74,7 @@ def _settings(
                 doubts[column] = str(doubt)
     # One export has one decimal mark, so any column may settle it for the others.
     shown = next(iter(marks.values())) if len(set(marks.values())) == 1 else None
+    shown = (table.files and table.files.format.decimal) or shown
     types = {}
     for column, values in numbers.items():
         if column in doubts and not _can_be_read(table, column, shown):

@@ -29,6 +29,7 @@ class Neighbours(Body):
     table: str = ""
     case: list[str] = []
     activities: list[str] = []
+    columns: list[str] = []
 
 
 class Input(Body):

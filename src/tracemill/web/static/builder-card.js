@@ -12,6 +12,7 @@ const DATE_ORDERS = [
   ["year-first", "Year first: 24-01-31"],
 ];
 const SEPARATORS = [["", "Detected"], [",", "Comma"], [";", "Semicolon"], ["tab", "Tab"], ["|", "Bar"]];
+const DECIMAL_MARKS = [["", "Detected"], [".", "Point: 1,234.5"], [",", "Comma: 1.234,5"]];
 
 /** Makes an element, such as "p.notice.bad". Children that are text stay text. */
 function element(tag, properties, ...children) {
@@ -52,11 +53,14 @@ export class Card {
     });
     const canReplace = input.table && !builder.isClosed(input) && !seen?.is_recording;
     const replace = element("label.button", {}, input.file ? "Replace" : "Use a file instead", chooser);
+    const title = "Move up, so that its events come first among those of the same time";
+    const up = button("↑", () => builder.moveUp(input), { title, ariaLabel: "Move up", className: "quiet" });
+    const remove = button("Remove", () => builder.removeInput(input));
     return element(
       "header",
       {},
       element("h2", {}, titleOf(input), " ", element("small", {}, size ?? activity)),
-      element("div.row", {}, canReplace && replace, button("Remove", () => builder.removeInput(input))),
+      element("div.row", {}, this.draft.inputs.indexOf(input) > 0 && up, canReplace && replace, remove),
     );
   }
 
@@ -69,7 +73,7 @@ export class Card {
     if (!seen) return element("div.progress", {}, element("progress", {}), element("small", {}, "Reading the rows"));
     if (seen.is_recording) return this.recording();
     if (seen.problem) return [notice(seen.problem, "bad"), input.file ? this.reading() : this.retry()];
-    const cautions = input.shape === seen.guess.shape && input.isGuessed ? seen.guess.cautions : [];
+    const cautions = input.isGuessed ? seen.guess.cautions : [];
     return [
       [...(seen.notes ?? []), ...cautions].map((text) => notice(text)),
       this.shape(),
@@ -90,6 +94,7 @@ export class Card {
   text(label, value, take, properties = {}, tag = "input") {
     const oninput = ({ target }) => {
       take(target.value);
+      this.input.isGuessed = false;
       this.builder.changed();
     };
     return element("label", {}, label, element(tag, { value: value ?? "", oninput, ...properties }));
@@ -119,7 +124,7 @@ export class Card {
 
   moment(entry, role, label) {
     const [day, clock] = listed(entry[role]);
-    const set = (...columns) => this.draft.setTime(entry, role, columns[0] ? columns.filter(Boolean) : []);
+    const set = (...columns) => this.draft.setTime(entry, role, columns[0] ? columns.filter(Boolean) : [], this.seen);
     const choose = (column) => (column === FIXED ? (entry.time = { value: NO_TIME }) : set(column, clock));
     const clockLabel = role === "time" ? "Time of day" : "Start's time of day";
     const choices = role === "time" ? ["Choose a column", [FIXED, "None: keep the order of the rows"]] : ["None"];
@@ -135,6 +140,7 @@ export class Card {
     const labels = Object.entries(SHAPES).map(([shape, label]) => {
       const onchange = () => {
         this.draft.setShape(input, shape, seen);
+        input.isGuessed = false;
         builder.changed(input);
       };
       const radio = element("input", { type: "radio", name, checked: shape === input.shape, onchange });
@@ -234,7 +240,7 @@ export class Card {
     const onchange = ({ target }) => this.change(() => draft.setUse(input, column, target.value));
     const choices = options([...uses, ["", "Left out"]], use);
     const type = input.file?.types?.[column];
-    const number = !roles.length && use && this.seen.numbers?.types?.[column];
+    const number = !roles.length && use && input.file && this.numberType(column);
     const toggle = ({ target }) => this.change(() => draft.setType(input, column, target.checked ? number : null));
     const checkbox = element("input", { type: "checkbox", checked: Boolean(type), onchange: toggle });
     return element(
@@ -249,6 +255,14 @@ export class Card {
         number && element("label", { title: "Numbers can be summed and compared" }, checkbox, "Number"),
       ),
     );
+  }
+
+  /** Gives the type that a column would have as a number, if its first cells could be numbers. */
+  numberType(column) {
+    const position = this.columns.findIndex(({ name }) => name === column);
+    const cells = this.seen.rows.map((values) => values[position].trim()).filter(Boolean);
+    const couldBe = cells.length > 0 && cells.every((cell) => /^[-+]?\d[\d.,' ]*$/.test(cell));
+    return this.input.file.types?.[column] ?? this.seen.numbers.types?.[column] ?? (couldBe && "double");
   }
 
   reading() {
@@ -273,6 +287,7 @@ export class Card {
       row(
         isText && this.select("Encoding", this.setup.encodings, file.encoding ?? "utf-8", set("encoding")),
         isDelimited && this.select("Separator", SEPARATORS, file.delimiter ?? "", set("delimiter")),
+        this.select("Decimal mark", DECIMAL_MARKS, file.decimal ?? "", set("decimal")),
         sheets.length > 0 && this.select("Sheet", sheets, file.sheet ?? sheets[0][0], set("sheet")),
         (isDelimited || sheets.length > 0) && element("label", {}, "Line of the header", line),
       ),

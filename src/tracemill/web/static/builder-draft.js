@@ -10,13 +10,13 @@ const SHARED_BY_ENTRIES = ["timezone", "date_order", "unreadable_times"];
 export const same = (left, right) => String(left).toLowerCase() === String(right).toLowerCase();
 export const isConstant = (value) => value?.value !== undefined;
 export const listed = (value) => (value == null || isConstant(value) ? [] : [value].flat().map(String));
-export const hasHappened = (column) => `"${column.replaceAll('"', '""')}" is not null`;
 export const identifier = (title) => title.toLowerCase().match(/[\p{L}\p{N}]+/gu)?.join("_") ?? "";
 export const titleOf = (input) => input.file?.from.split("/").at(-1) ?? input.table ?? "SQL query";
 /** Gives a file's name without its extension, or a table's without its pipeline. */
 export const stemOf = (input) => (input.file ? titleOf(input).split(".")[0] : input.table.split(".").at(-1));
 
 const single = (columns) => (columns.length > 1 ? columns : columns[0]);
+const isNotNull = (column) => `"${column.replaceAll('"', '""')}" is not null`;
 const isNumberType = (type) => /^(bigint|integer|double|decimal)/i.test(type);
 
 /** Sets a key, or removes it if the value is empty. */
@@ -86,18 +86,19 @@ export class Draft {
   }
 
   /** Says what the other inputs have, which helps the server to guess this one. */
-  neighbours(input) {
+  neighbours(input, seen) {
     const first = this.inputs.find((other) => other !== input && other.case.length);
     const activities = this.entries("events").filter((found) => found.input !== input);
     return {
       table: first ? stemOf(first) : "",
       case: first?.case ?? [],
+      columns: seen.get(first)?.columns?.map(({ name }) => name) ?? [],
       activities: activities.map(({ entry }) => entry.activity?.value).filter((value) => typeof value === "string"),
     };
   }
 
   takeGuess(input, seen) {
-    input.case = seen.guess.case;
+    Object.assign(input, { case: seen.guess.case, texts: [] });
     this.setShape(input, seen.guess.shape, seen);
     if (seen.date_order) this.setShared(input, "date_order", seen.date_order);
     this.fitTypes(input, seen);
@@ -120,10 +121,14 @@ export class Draft {
   fitTypes(input, seen) {
     if (!input.file) return;
     const has = ([column]) => seen.columns.some(({ name }) => same(name, column));
-    const declared = Object.entries(input.file.types ?? {}).filter((pair) => has(pair) && !isNumberType(pair[1]));
-    const numbers = Object.entries(seen.numbers.types ?? {}).filter(([name]) => !this.rolesOf(input, name).length);
+    // A ticked column stays a number even if it no longer looks like one. The preview then names the cell.
+    const declared = Object.entries(input.file.types ?? {}).filter(
+      (pair) => has(pair) && !(isNumberType(pair[1]) && seen.numbers.types?.[pair[0]]),
+    );
+    const isFree = ([name]) => !this.rolesOf(input, name).length && !input.texts?.includes(name);
+    const numbers = Object.entries(seen.numbers.types ?? {}).filter(isFree);
     put(input.file, "types", Object.fromEntries([...numbers, ...declared]));
-    put(input.file, "decimal", seen.numbers.decimal);
+    put(input.file, "decimal", input.file.decimal ?? seen.numbers.decimal);
   }
 
   setShape(input, shape, seen) {
@@ -151,12 +156,26 @@ export class Draft {
     for (const entry of [...input.events, ...input.case_attributes]) put(entry, "case", single(columns));
   }
 
-  setTime(entry, role, columns) {
+  setTime(entry, role, columns, seen) {
     const [before] = listed(entry[role]);
+    const hasHappened = (column) => seen.columns.find(({ name }) => same(name, column))?.happened ?? isNotNull(column);
+    const isDateFilled = before && [hasHappened(before), isNotNull(before)].includes(entry.where);
     // A step whose date is empty has not happened, so its condition follows its column.
-    const follows = role === "time" && (before ? entry.where === hasHappened(before) : isConstant(entry.activity));
+    const follows = role === "time" && (before ? isDateFilled : isConstant(entry.activity));
     put(entry, role, single(columns));
     if (follows && (before || !entry.where)) put(entry, "where", columns[0] && hasHappened(columns[0]));
+  }
+
+  /** Moves an input above the one before it, and its entries with it. */
+  moveUp(input) {
+    const position = this.inputs.indexOf(input);
+    const [above] = this.inputs.splice(position - 1, 1);
+    this.inputs.splice(position, 0, above);
+    for (const section of SECTIONS) {
+      const entries = [...input[section], ...above[section]];
+      const ranks = entries.map(({ rank }) => rank).sort((left, right) => left - right);
+      entries.forEach((entry, n) => (entry.rank = ranks[n]));
+    }
   }
 
   swap(input, position, other) {

@@ -18,6 +18,7 @@ customElements.define(
     opened = new WeakSet();
     /** Inputs are read one at a time, so that each is guessed to fit those before it. */
     reading = Promise.resolve();
+    turns = new WeakMap();
     unread = 0;
     version = 0;
 
@@ -32,8 +33,7 @@ customElements.define(
       this.querySelector("[data-discard]").hidden = !kept;
       this.form.elements.name.value = this.draft.name;
       for (const input of this.draft.inputs) this.look(input);
-      for (const file of files) this.addFile(file);
-      for (const table of tables) this.addTable(table);
+      this.add(files, tables);
       history.replaceState(null, "", location.pathname);
       this.listen();
       this.refresh();
@@ -42,10 +42,10 @@ customElements.define(
     listen() {
       const picker = this.querySelector("#table");
       picker?.addEventListener("change", () => {
-        this.addTable(picker.value);
+        this.add([], [picker.value]);
         picker.value = "";
       });
-      this.addEventListener("uploaded", ({ detail }) => this.addFile(detail));
+      this.addEventListener("uploaded", ({ detail }) => this.add(detail, []));
       this.form.elements.name.addEventListener("input", ({ target }) => {
         this.draft.name = target.value;
         this.remember();
@@ -76,12 +76,37 @@ customElements.define(
       this.changed(input);
     }
 
-    addFile(file) {
-      this.begin(this.draft.add({ table: file, file: { from: file }, fit: "guess" }));
+    add(files, tables) {
+      // The first inputs come in no chosen order, so the one that holds the cases may move to the top.
+      const mayLead = !this.draft.inputs.length;
+      const added = [...files.map((from) => ({ table: from, file: { from } })), ...tables.map((table) => ({ table }))];
+      for (const input of added) this.begin(this.draft.add({ ...input, fit: "guess", mayLead }));
     }
 
-    addTable(table) {
-      this.begin(this.draft.add({ table, fit: "guess" }));
+    /** Puts the input first, and guesses the others again to fit it, unless the user has changed one of them. */
+    lead(input) {
+      const { inputs } = this.draft;
+      const isUntouched = inputs.every((other) => other.mayLead && (other.isGuessed || other.fit === "guess"));
+      if (input.hasLed || input === inputs[0] || !isUntouched) return;
+      if (this.draft.name === this.suggestedName(inputs[0])) this.suggestName(input);
+      inputs.unshift(...inputs.splice(inputs.indexOf(input), 1));
+      input.hasLed = true;
+      for (const other of inputs.slice(1)) {
+        Object.assign(other, { events: [], case_attributes: [], case: [], fit: "guess" });
+        this.look(other);
+      }
+      this.arrange();
+    }
+
+    moveUp(input) {
+      this.draft.moveUp(input);
+      this.arrange();
+      for (const other of this.draft.inputs) this.draw(other);
+      this.changed();
+    }
+
+    arrange() {
+      this.querySelector("#inputs").append(...this.draft.inputs.map((input) => this.cards.get(input)));
     }
 
     addQuery() {
@@ -90,9 +115,13 @@ customElements.define(
     }
 
     begin(input) {
-      if (!this.draft.name) this.form.elements.name.value = this.draft.name = this.suggestedName(input);
+      if (!this.draft.name) this.suggestName(input);
       this.look(input);
       this.changed();
+    }
+
+    suggestName(input) {
+      this.form.elements.name.value = this.draft.name = this.suggestedName(input);
     }
 
     suggestedName(input) {
@@ -103,6 +132,7 @@ customElements.define(
     removeInput(input) {
       this.draft.inputs.splice(this.draft.inputs.indexOf(input), 1);
       this.cards.get(input).remove();
+      if (this.draft.inputs.length) this.draw(this.draft.inputs[0]);
       this.changed();
     }
 
@@ -124,6 +154,9 @@ customElements.define(
 
     readAgain(input) {
       input.fit = input.shape ? "keep" : "guess";
+      // What was offered as a number and is kept as text stays text.
+      const offered = Object.keys(this.seen.get(input)?.numbers?.types ?? {});
+      input.texts = [...(input.texts ?? []), ...offered].filter((column) => !input.file.types?.[column]);
       this.look(input);
       this.changed();
     }
@@ -138,20 +171,24 @@ customElements.define(
       this.draw(input);
       if (!input.table || this.isClosed(input)) return;
       this.unread++;
-      this.reading = this.reading.then(async () => {
+      const turn = (this.reading = this.reading.then(async () => {
+        // A later request for this input has overtaken this one.
+        if (this.turns.get(input) !== turn) return void this.unread--;
         const asked = input.file ? { file: input.file } : { table: input.table };
         const seen = await send("POST", `${this.dataset.address}/rows`, {
           ...asked,
-          neighbours: this.draft.neighbours(input),
+          neighbours: this.draft.neighbours(input, this.seen),
         })
           .then((reply) => reply.json())
           .catch((error) => ({ problem: error.message }));
         this.unread--;
+        if (input.fit === "guess" && seen.guess?.holds_the_cases) this.lead(input);
         this.seen.set(input, seen);
         if (seen.columns && input.fit) this.fit(input, seen);
         this.draw(input);
         this.refresh();
-      });
+      }));
+      this.turns.set(input, turn);
     }
 
     fit(input, seen) {
@@ -237,7 +274,7 @@ customElements.define(
       if (this.form.ariaBusy) return;
       this.form.ariaBusy = "true";
       try {
-        await this.reading;
+        while (this.unread) await this.reading;
         if (this.unusable()) throw new Error(this.unusable());
         const reply = await send("PUT", `${this.dataset.address}/logs`, this.draft.body());
         this.leave((await reply.json()).next);

@@ -1,5 +1,5 @@
 // <file-drop data-to="ADDRESS"> uploads the files that are dropped on it or chosen in it.
-// With data-then, it goes to that address with a parameter `file` for each. It also sends the event `uploaded`.
+// With data-then, it goes to that address with a parameter `file` for each. Without, it sends the event `uploaded`.
 
 import { send } from "./studio.js";
 
@@ -37,14 +37,13 @@ customElements.define(
       const stored = [];
       alert.hidden = true;
       try {
-        for (const file of files) {
-          stored.push(["file", await upload(this.dataset.to, file)]);
-          this.dispatchEvent(new CustomEvent("uploaded", { detail: stored.at(-1)[1], bubbles: true }));
-        }
-        if (stored.length && this.dataset.then) location.assign(`${this.dataset.then}?${new URLSearchParams(stored)}`);
+        for (const file of files) stored.push(await upload(this.dataset.to, file));
+        const query = new URLSearchParams(stored.map((file) => ["file", file]));
+        if (stored.length && this.dataset.then) location.assign(`${this.dataset.then}?${query}`);
       } catch (error) {
         Object.assign(alert, { textContent: error.message, hidden: false });
       }
+      if (!this.dataset.then) this.dispatchEvent(new CustomEvent("uploaded", { detail: stored, bubbles: true }));
     }
   },
 );
