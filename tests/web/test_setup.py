@@ -213,9 +213,9 @@ def test_sources_written_by_hand_keep_their_secrets_and_their_options(studio):
     assert "# by hand" in studio.room.file.read_text()
 
 
-@pytest.mark.parametrize(
-    "fields",
-    [
+def test_a_field_holds_nothing_but_its_value(studio):
+    good = {"kind": "postgresql", "name": "erp", "host": "db", "database": "erp", "user": "ann", "password": "x"}
+    for fields in (
         {"host": "${HOST}"},
         {"host": "/run/sockets"},
         {"host": "a,b"},
@@ -230,15 +230,11 @@ def test_sources_written_by_hand_keep_their_secrets_and_their_options(studio):
         {"kind": "sap", "client": "100", "user": "${USER}"},
         {"kind": "mssql", "password": ""},
         {"kind": "agent", "agent": "${USER}"},
-    ],
-    ids=str,
-)
-def test_a_field_holds_nothing_but_its_value(studio, fields):
-    good = {"kind": "postgresql", "name": "erp", "host": "db", "database": "erp", "user": "ann", "password": "x"}
-    body = {"revision": revision_of(studio.room.file), "is_new": True, **good, **fields}
-    reply = studio.client.post("/rooms/acme/sources/source", json=body)
-    assert reply.status_code in (400, 403) and "hunter22" not in reply.text
-    assert studio.passwords == [] and "sources" not in studio.written
+    ):
+        body = {"revision": revision_of(studio.room.file), "is_new": True, **good, **fields}
+        reply = studio.client.post("/rooms/acme/sources/source", json=body)
+        assert reply.status_code in (400, 403) and "hunter22" not in reply.text, fields
+        assert studio.passwords == [] and "sources" not in studio.written, fields
 
 
 def test_paths_stay_among_the_projects_data_files(studio, tmp_path_factory):
