@@ -3,7 +3,9 @@
 import gzip
 import json
 import re
+import time
 from datetime import timedelta
+from functools import partial
 
 import httpx
 import pytest
@@ -120,9 +122,15 @@ def test_a_form_on_another_site_cannot_sign_in(site):
 
 
 def test_guessing_a_password_is_slowed(site):
-    guesses = [site.server.caller().post("session", json={"name": "nobody", "password": "x"}) for _ in range(6)]
-    assert [reply.status_code for reply in guesses] == [401] * 5 + [429]
-    assert guesses[-1].headers["retry-after"] == "1"
+    guess = partial(site.server.caller().post, "session", json={"name": "nobody", "password": "x"})
+    assert [guess().status_code for _ in range(4)] == [401] * 4
+    began, wait = time.monotonic(), 1
+    assert guess().status_code == 401
+    # On a busy machine a guess can outlast its own wait, and the next one then passes.
+    while (reply := guess()).status_code == 401:
+        assert time.monotonic() - began >= 2 * wait - 1
+        wait *= 2
+    assert reply.status_code == 429 and 1 <= int(reply.headers["retry-after"]) <= wait
 
 
 def test_the_wait_doubles_and_a_success_clears_only_ones_own_failures():

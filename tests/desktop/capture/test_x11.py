@@ -216,6 +216,8 @@ def test_fast_input_is_complete(screen, recording):
         for kind, detail in [(X.ButtonPress, 1), (X.ButtonRelease, 1), (X.KeyPress, 74), (X.KeyRelease, 74)]:
             screen.display.xtest_fake_input(kind, detail)
     screen.display.sync()
+    # Stopping waits only 10 s for a backlog, which is too short on a busy machine.
+    wait_until(lambda: len(recording.seen) > 500)
     assert recording.kinds() == [CLICK, "F8"] * 250
 
 
