@@ -53,8 +53,8 @@ def analyze(
 ) -> None:
     """Show a view of an event log, under filters.
 
-    VIEW is cases, events, variants, edges, activities, totals, violations, breakdown, time_between, compare, explain
-    or map.
+    VIEW is cases, events, variants, edges, activities, totals, violations, deviations, breakdown, time_between,
+    compare, explain, ranked_deviations or map.
 
     Example: tracemill analyze p2p variants --filter '{"has": "Block payment"}'
     """

@@ -12,6 +12,7 @@ CASES = "count(*)"
 EVENTS = "sum(event_count)"
 VARIANTS = "count(distinct variant_id)"
 REWORK_SHARE = "avg((rework_count > 0)::int)"
+CONFORMING_SHARE = "avg((deviation_count = 0)::int)"
 MEDIAN_AGE = "median(age_seconds)"
 GREATEST_AGE = "max(age_seconds)"
 

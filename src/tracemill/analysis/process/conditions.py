@@ -5,6 +5,7 @@ from datetime import timedelta
 from typing import Protocol
 
 from tracemill.analysis.process import filters as f
+from tracemill.analysis.process.conformance.deviations import by_variant
 from tracemill.analysis.process.published import PublishedLog
 from tracemill.duck import quote_literal
 from tracemill.pipelines.eventlog.kpis.spans import is_any_of, span_ends
@@ -41,6 +42,8 @@ def _unnegated(spec: f.CaseFilter, tables: Relations) -> str:
                 *(column.as_text for column in filter(tables.log.may_group_by, tables.log.case_attributes)),
             ]
             return " or ".join(f"contains(lower({cell}), lower({quote_literal(spec.search)}))" for cell in columns)
+        case f.Deviation():
+            return f"case_id in ({_deviating_cases(spec, tables.log)})"
         case f.Succession() if spec.within is not None or spec.over is not None or spec.same or spec.different:
             return f"case_id in ({_cases_with_pair(spec, tables)})"
     # The order of activities decides, so each variant is tested once in place of each case.
@@ -88,6 +91,13 @@ def _column(spec: f.Column, tables: Relations) -> str:
     tests = [some_event(column.is_one_of(filled))] if filled else []
     tests += [f"not {some_event(f'{column.as_text} is not null')}"] if len(filled) < len(spec.values) else []
     return " or ".join(tests)
+
+
+def _deviating_cases(spec: f.Deviation, log: PublishedLog) -> str:
+    wanted = {"kind": spec.kind, "step": spec.step}
+    tests = [f"{column} = {quote_literal(value)}" for column, value in wanted.items() if value is not None]
+    variants = f"select variant_id from {by_variant(log, spec.deviation)} where {' and '.join(tests) or 'true'}"
+    return f"select case_id from {log.scan('cases')} where variant_id in ({variants})"
 
 
 def _cases_with_pair(spec: f.Succession, tables: Relations) -> str:

@@ -7,6 +7,7 @@ from datetime import date, timedelta
 
 from tracemill.analysis.formatting import exact_duration
 from tracemill.analysis.process import filters as f
+from tracemill.analysis.process.conformance import deviations
 from tracemill.pipelines.calendars import WEEKDAYS
 from tracemill.pipelines.eventlog.kpis.metadata import KpiColumn, KpiMetadata
 
@@ -38,6 +39,12 @@ def alternatives(spec: f.Filter, kpis: KpiMetadata | None = None) -> list[str]:
             return _led_by("Ends with", spec.ends)
         case f.Repeats():
             return _led_by("Repeats", spec.repeats)
+        case f.Deviation():
+            return [deviations.in_words(_either(spec.deviation), spec.kind) + " at one place" * (spec.step is not None)]
+        case f.Column(column="deviation_count", values=(0,)) if defined:
+            return ["Follows the model"]
+        case f.Column(column="deviation_count", low=1, high=None, at_most=None) if defined:
+            return ["Deviates from the model"]
         case f.Column(part=str()):
             return [_part_of_time(spec)]
         case f.Column(values=values) if values and spec.column == "variant_id" and spec.of != "events":
@@ -69,6 +76,10 @@ def clause(spec: f.Filter, kpis: KpiMetadata | None = None) -> str:
             return f"{'without' if negate else 'with'} {_either(spec.has)}"
         case f.Repeats():
             return f"that {'do not ' * negate}repeat {_either(spec.repeats)}"
+        case f.Deviation() if not negate:
+            return f"in which {words}"
+        case f.Column() if words in ("Follows the model", "Deviates from the model"):
+            return f"that {'do not ' * negate}{'follow' if spec.values else 'deviate from'} the model"
         case f.Column(values=("met" | "violated" as state,)) if defined and defined.kind == "check":
             return f"that {'do not ' * negate}{'meet' if state == 'met' else 'violate'} the check {spec.column}"
         case f.Column(column="resource", values=values) if values and None not in values:

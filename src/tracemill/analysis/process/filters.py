@@ -31,6 +31,7 @@ MAX_FILTERS = 50
 MAX_VALUES = 10_000
 
 Scalar = str | bool | int | float | None
+DeviationKind = Literal["skipped", "extra", "repeated", "out_of_order"]
 
 
 def _scalar(given: object) -> Scalar:
@@ -228,6 +229,15 @@ class Search(CaseFilter):
     search: Name
 
 
+class Deviation(CaseFilter):
+    """Keeps the cases that deviate from the log's model with an activity. It goes by the published events."""
+
+    deviation: Activities
+    kind: DeviationKind | None = None
+    step: Annotated[str, BeforeValidator(_scalar)] | None = None
+    """The id of the model's step at which the deviation is drawn. It is empty for the model's start."""
+
+
 def _alternative(given: object) -> CaseFilter:
     if isinstance(given, AnyOf) or (isinstance(given, Mapping) and "any" in given):
         raise ValueError("`any` cannot stand inside `any`. List all the alternatives in one")
@@ -312,6 +322,7 @@ KINDS: dict[str, type[Filter]] = {
     "variant": Variant,
     "column": Column,
     "search": Search,
+    "deviation": Deviation,
     "any": AnyOf,
     "keep_events": KeepEvents,
     "drop_events": DropEvents,

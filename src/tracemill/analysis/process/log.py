@@ -107,6 +107,10 @@ class Log:
         """Returns a row for each violation of a check, with the `seq` of the published event that is at fault."""
         return self._table("violations")
 
+    def deviations(self) -> pa.Table:
+        """Returns a row for each step that is extra or skipped against the model, with a published event's `seq`."""
+        return self._table("deviations")
+
     @contextmanager
     def stream(self, table: str) -> Iterator[pa.RecordBatchReader]:
         """Yields one of the tables above in batches, for a result that need not fit in memory."""
@@ -146,6 +150,16 @@ class Log:
 
         tests = self.filter(*outcome).selection.filters[len(self.selection.filters) :]
         return explain(self.selection, tests, list(map(str, listed(ignore))), known_at_start=known_at_start)
+
+    def ranked_deviations(self) -> pa.Table:
+        """Returns the ways in which cases deviate from the log's model, in words, those with the most cases first.
+
+        `added_seconds` is how much longer the median closed case takes with the deviation than without, unless chance
+        could explain that. A row's `filter` selects its cases.
+        """
+        from tracemill.analysis.process.conformance.ranking import ranked_deviations
+
+        return ranked_deviations(self.selection)
 
     def compare(self, other: "Log") -> pa.Table:
         """Returns a row for each activity and each path, with both logs' shares of cases and median times.

@@ -8,6 +8,7 @@ from typing import Literal
 
 from tracemill import duck
 from tracemill.analysis.process.columns import LogColumn
+from tracemill.analysis.process.conformance.deviations import with_neighbours
 from tracemill.analysis.process.published import LINK_COLUMNS
 from tracemill.analysis.process.selection import Row, Selection
 from tracemill.duck import quote_literal
@@ -66,6 +67,8 @@ class Step:
     detail: Detail | None = None
     violations: list[Row] = field(default_factory=list)
     """The rows of `violations` for which this event is at fault."""
+    deviation: Row | None = None
+    """How the event does not fit the log's model."""
 
     @property
     def seconds(self) -> float:
@@ -80,7 +83,8 @@ class Step:
 def case_timeline(selection: Selection, case_id: str, published: Snapshot) -> tuple[Row, list[Step]] | None:
     """Returns the case and its steps, or None if the log has no such case.
 
-    The case has its `attributes`, the columns that are `defined` in the settings, and its `violations`.
+    The case has its `attributes`, the columns that are `defined` in the settings, its `violations`, and the
+    `deviations` from the log's model.
     `published` has the desktop and batch pipelines whose details may be shown.
     """
     log, mine = selection.log, f"case_id = {quote_literal(case_id)}"
@@ -110,9 +114,13 @@ def case_timeline(selection: Selection, case_id: str, published: Snapshot) -> tu
     for violation in violations:
         if violation["seq"] is not None and violation["seq"] <= len(steps):
             steps[violation["seq"] - 1].violations.append(violation)
+    deviations = _deviations(selection, mine) if log.kpis.model else []
+    for deviation in deviations:
+        if deviation["seq"] is not None and deviation["seq"] <= len(steps):
+            steps[deviation["seq"] - 1].deviation = deviation
     own = _filled(found[0]["attributes"])
     constant = {name: value for name, value in _constant(steps).items() if own.get(name, value) == value}
-    results = {"defined": _filled(found[0]["defined"]), "violations": violations}
+    results = {"defined": _filled(found[0]["defined"]), "violations": violations, "deviations": deviations}
     return {**found[0], **results, "attributes": own | constant, "unsaid": {*LINK_COLUMNS, *constant}}, steps
 
 
@@ -122,6 +130,10 @@ def richest_recent_case(selection: Selection) -> str:
         select case_id from events semi join (from cases order by ended_at desc, case_id limit 200) using (case_id)
         group by case_id order by count(distinct split_part(origin, '.', 1)) desc, count(*), case_id limit 1"""
     return next((row["case_id"] for row in selection.rows(query, "cases", "events")), "")
+
+
+def _deviations(selection: Selection, case: str) -> list[Row]:
+    return selection.rows(f"from {with_neighbours(selection.log, case)} order by coalesce(due_seq, seq), seq, activity")
 
 
 def _constant(steps: list[Step]) -> dict[str, str]:

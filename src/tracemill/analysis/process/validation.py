@@ -1,10 +1,12 @@
 """Compares filters with a log, so that a misspelt name is an error and not an empty result."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import islice
 
 from tracemill.analysis.process import filters as f
+from tracemill.analysis.process.conformance import published_model
 from tracemill.analysis.process.event_changes import EMPTY_STEP
 from tracemill.analysis.process.published import PublishedLog
 from tracemill.errors import SettingsError, suggestion
@@ -50,6 +52,8 @@ def _lacks_a_value(log: PublishedLog, spec: f.Filter) -> bool:
     match spec:
         case f.AnyOf():
             return any(_lacks_a_value(log, alternative) for alternative in spec.any)
+        case f.Deviation():
+            return any(_deviation_mismatches(log, spec))
         case f.Column():
             wanted = [(log.column(spec.column, spec.of), spec.values or ())]
         case f.KeepEvents() | f.DropEvents():
@@ -117,8 +121,28 @@ def _column_mismatches(log: PublishedLog, spec: f.Filter) -> Iterator[str]:
         case f.KeepEvents() | f.DropEvents():
             for name, wanted in spec.wanted.items():
                 log.usable_column(name, "events").is_one_of(wanted)
+        case f.Deviation():
+            yield from _deviation_mismatches(log, spec)
         case f.Steps():
             log.usable_column(spec.steps, "events")
         case f.Succession():
             for name in filter(None, (spec.same, spec.different)):
                 log.column(name, "events")
+
+
+def _deviation_mismatches(log: PublishedLog, spec: f.Deviation) -> Iterator[str]:
+    published_model.require_model(log)
+    rows = published_model.label_rows(log)
+    known = dict.fromkeys(name for row in rows for name in (row.activity, row.label) if name)
+    # A step that has a single activity goes by that activity's name.
+    steps = Counter(row.element_id for row in rows)
+    renamed = {row.label: row.activity for row in rows if row.activity and steps[row.element_id] == 1}
+    activities = {row.activity for row in rows}
+    for name in spec.deviation:
+        if name in renamed and name not in activities:
+            yield f"The log {log.name} calls the step {name!r} of its model {renamed[name]!r}. Name that activity."
+        elif name not in known:
+            hint = suggestion(name, islice(known, _MOST_SUGGESTED))
+            yield f"Neither the log {log.name} nor its model has an activity {name!r}. {hint}"
+    if spec.step and spec.step not in {*steps, *published_model.withheld_steps(log)}:
+        yield f"The model of {log.name} has no step with the id {spec.step!r}. Leave `step` out."

@@ -13,7 +13,7 @@ from tracemill.analysis.process.log import Log
 from tracemill.errors import SettingsError, suggestion
 from tracemill.store import sql_sandbox
 
-VIEWS = (*TABLES, "breakdown", "time_between", "compare", "explain", "map")
+VIEWS = (*TABLES, "breakdown", "time_between", "compare", "explain", "ranked_deviations", "map")
 _VIEW_OF_OPTION = {
     "by": "breakdown",
     "figure": "breakdown",
@@ -79,6 +79,8 @@ def stream_view(
         yield log.compare(log.unfiltered().filter(*filters_from_json(options.against))).to_reader()
     elif view == "explain":
         yield log.explain(*filters_from_json(options.outcome)).to_reader()
+    elif view == "ranked_deviations":
+        yield log.ranked_deviations().to_reader()
     else:
         with log.stream(view) as batches:
             yield batches

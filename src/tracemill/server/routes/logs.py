@@ -41,7 +41,8 @@ def log_view(
     desktops: Annotated[Literal["without"] | None, Query(description="Leaves out what came from desktops.")] = None,
 ) -> Response:
     """Returns a whole view, as an array of objects or as CSV. The views are cases, events, variants, edges,
-    activities, totals, breakdown, violations, deviations, time_between, compare and explain; and map, which is SVG."""
+    activities, totals, breakdown, violations, deviations, ranked_deviations, time_between, compare and explain; and
+    map, which is SVG."""
     options = ViewOptions(by=by, figure=figure, source=source, target=target, against=against, outcome=outcome)
     options.check(view)
     # A misspelt `filter` would otherwise give the answer for the whole log.

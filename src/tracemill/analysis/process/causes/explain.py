@@ -14,7 +14,7 @@ from tracemill.analysis.process.descriptions import describe
 from tracemill.analysis.process.published import PublishedLog
 from tracemill.analysis.process.selection import Selection
 from tracemill.errors import SettingsError
-from tracemill.pipelines.eventlog.kpis.metadata import TIME, activity_inputs
+from tracemill.pipelines.eventlog.kpis.metadata import MODEL, TIME, activity_inputs
 
 MOST_FINDINGS = 10
 SCHEMA = pa.schema(
@@ -28,6 +28,8 @@ SCHEMA = pa.schema(
     }
 )
 _NEARLY_ALL = 0.99
+# It counts repeats, and so tells a repeated step by another name.
+_REWORK = "column:rework_count"
 
 
 def explain(
@@ -78,8 +80,13 @@ def _inputs(log: PublishedLog, one: f.Filter) -> frozenset[str]:
             return inputs.union(*(_inputs(log, alternative) for alternative in one.any))
         case f.Column() if one.column.lower() == "activity":
             return activity_inputs([str(value) for value in one.values or ()])
+        case f.Column() if MODEL in log.kpis.inputs(one.column):
+            deviating = log.select(f"select distinct activity from {log.scan('deviations')}")[0].to_pylist()
+            return log.kpis.inputs(one.column) | activity_inputs(deviating) | {_REWORK}
         case f.Column():
             return log.kpis.inputs(one.column)
+        case f.Deviation():
+            return activity_inputs(one.deviation) | {MODEL} | ({_REWORK} if one.kind in (None, "repeated") else set())
         case f.Succession():
             timed = {TIME} if (one.within, one.over) != (None, None) else set()
             return inputs.union(timed, *(log.kpis.inputs(column) for column in (one.same, one.different) if column))
@@ -93,7 +100,7 @@ def _ignored(log: PublishedLog, name: str) -> frozenset[str]:
 
 
 def _is_a_step(one: f.Filter) -> bool:
-    return isinstance(one, f.Has | f.Ends | f.Variant)
+    return isinstance(one, f.Has | f.Ends | f.Variant | f.Deviation)
 
 
 def _about_steps(features: list[Feature], outcome: Mask) -> list[Finding]:
