@@ -21,6 +21,8 @@ ONE_OF_EACH_KIND = {
 THE_REST = {
     **dict.fromkeys(f"process/p2p/{view}" for view in ("variants", "attributes", "open", "checks", "why", "compare")),
     "process/p2p/between?from=Create+order&to=Release+order": None,
+    "process/p2p/conformance": "a[href$='/conformance/model']",
+    "process/p2p/conformance/discover": None,
     "process/p2p/cases": "a[href*='/case?']",
     "desktop/desktop/rules": ".rules a",
     **dict.fromkeys(["desktop/desktop/switches", "desktop/desktop/pastes", "workload/batch/deadlines"]),

@@ -9,6 +9,7 @@ from tracemill.server.app import REFUSED
 from tracemill.web import (
     accounts,
     builder,
+    conformance,
     dashboards,
     definitions,
     desktop,
@@ -25,7 +26,7 @@ from tracemill.web import (
 from tracemill.web.rendering import NotRunYetError
 
 pages = APIRouter(prefix="/rooms/{room}")
-for module in (home, dashboards, explorer, definitions, workload, desktop, runs, tables):
+for module in (home, dashboards, explorer, conformance, definitions, workload, desktop, runs, tables):
     pages.include_router(module.router)
 for module in (first_file, builder, setup, model, accounts):
     pages.include_router(module.router)

@@ -61,7 +61,7 @@ def definitions(
     source: Annotated[str, Query(alias="from")] = "",
     target: Annotated[str, Query(alias="to")] = "",
 ) -> Response:
-    log = _published(request, context, name)
+    log = published_log(request, context, name)
     # In this order, so that a form is never older than its revision.
     revision, settings = revision_of(context.room.file), context.room.project.settings
     pipeline = settings.pipelines_of(EventLog)[settings.event_log(name)]
@@ -93,7 +93,7 @@ def definitions(
 @router.post("/preview")
 def preview_draft(request: Request, context: Analyst, name: str, draft: Draft) -> Response:
     """A draft that is half chosen is no error, so its problem is part of the answer."""
-    log, form = _published(request, context, name), draft.form
+    log, form = published_log(request, context, name), draft.form
     if isinstance(form, MeasureForm | CheckForm | CalendarForm) and not form.name.strip():
         form = form.model_copy(update={"name": f"new {form.noun}"})
     try:
@@ -110,7 +110,7 @@ def preview_draft(request: Request, context: Analyst, name: str, draft: Draft) -
 
 @router.put("", status_code=204)
 def save(request: Request, context: Analyst, name: str, draft: Draft) -> None:
-    log, form = _published(request, context, name), draft.form
+    log, form = published_log(request, context, name), draft.form
     _save(context, log, lambda document: form.apply(document, log), form.revision, form)
 
 
@@ -124,12 +124,12 @@ def remove(request: Request, context: Analyst, name: str, removal: Removal) -> N
             parent.pop(removal.section, None)
 
     try:
-        _save(context, _published(request, context, name), change, removal.revision)
+        _save(context, published_log(request, context, name), change, removal.revision)
     except SettingsError as error:
         raise SettingsError(f"{removal.name} is still in use, so it stays. {error}") from None
 
 
-def _published(request: Request, context: RequestContext, name: str) -> PublishedLog:
+def published_log(request: Request, context: RequestContext, name: str) -> PublishedLog:
     context.pipeline(name, "eventlog")
     context.visibility.authorize_log(name, "page", "definitions")
     if name not in context.published.publications:
@@ -177,7 +177,14 @@ def _saved(context: RequestContext, log: PublishedLog) -> KpiSettings:
 def _save(
     context: RequestContext, log: PublishedLog, change: Change, revision: str | None, form: DefinitionForm | None = None
 ) -> None:
-    """Tries the change first, so that no definition is saved with which the log's next build or a tile would fail."""
+    try_change(context, log, change, revision, form)
+    context.room.edit(change, revision, context.account.name)
+
+
+def try_change(
+    context: RequestContext, log: PublishedLog, change: Change, revision: str | None, form: DefinitionForm | None = None
+) -> None:
+    """Refuses a change of the settings with which the log's next build or a tile would fail."""
     draft = _edited(context, change, revision)
     if form:
         check_desktop_limits(form, log, _saved(context, log), draft.pipelines_of(EventLog)[log.name])
@@ -186,7 +193,6 @@ def _save(
         raise SettingsError(
             f"This change would break {', '.join(broken)}. Change or remove {'them' if broken[1:] else 'that'} first."
         )
-    context.room.edit(change, revision, context.account.name)
 
 
 def _coming_days_off(settings: ProjectSettings, name: str) -> list[date]:

@@ -25,7 +25,7 @@ def download_view(
     context: Person,
     name: str,
     format: TableFormat | Literal["xes", "xes.gz", "svg"],
-    table: listings.PublishedTable | Literal["attribute", "between", "comparison"] = "events",
+    table: listings.PublishedTable | Literal["attribute", "between", "comparison", "ranked_deviations"] = "events",
     by: Text = "frequency",
     activities: Activities = 20,
     paths: Paths = 22,
@@ -51,6 +51,8 @@ def download_view(
     elif table == "comparison":
         rows = log.compare(explorer.whole.filter_leniently(*explorer.held or ())[0])
         write = _writing(rows, exports.wait_unit(log.selection.timing))
+    elif table == "ranked_deviations":
+        write = partial(export_arrow, log.ranked_deviations())
     elif table == "between":
         log.filter({"follows": [source, target]})  # Refuses an activity that the log does not have.
         write = partial(exports.write_times_between, log.selection, ((source,), (target,)))

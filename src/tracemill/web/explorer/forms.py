@@ -19,7 +19,20 @@ _Day = Annotated[date | None, _Optional]
 # A longer variant would not fit in an address, and goes by its rank.
 _MOST_VARIANT_CHARACTERS = 1500
 
-View = Literal["", "variants", "times", "between", "attributes", "cases", "open", "checks", "why", "compare"]
+View = Literal[
+    "",
+    "variants",
+    "times",
+    "between",
+    "attributes",
+    "cases",
+    "open",
+    "checks",
+    "why",
+    "compare",
+    "conformance",
+    "conformance/discover",
+]
 
 
 class FilterForm(BaseModel):

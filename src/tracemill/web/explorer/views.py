@@ -48,6 +48,8 @@ _KEPT = (
     "split",
     "a",
     "b",
+    "rank",
+    "noise",
 )
 
 router = APIRouter(prefix="/process/{name}", dependencies=[QUERY_SLOT])
@@ -173,7 +175,7 @@ def add_listed_filter(
         added = [kind, *(spec[end] and spec[end] * unit for end in ("low", "high"))]
     # The filters stay in the old form, in which two values of one attribute are alternatives.
     written = [*request.query_params.getlist("f"), json.dumps(added)]
-    return RedirectResponse(explorer.link(*filter(None, [view]), **_kept(request), f=written), 303)
+    return RedirectResponse(explorer.link(*filter(None, view.split("/")), **_kept(request), f=written), 303)
 
 
 def _kept(request: Request) -> dict[str, str]:
@@ -183,4 +185,4 @@ def _kept(request: Request) -> dict[str, str]:
 def _with_filter(request: Request, explorer: ExplorerPage, view: View, *added: dict[str, object]) -> Response:
     filtered, _ = explorer.log.filter_leniently(*added)
     written = explorer.adding(*filtered.selection.filters[-len(added) :])
-    return RedirectResponse(explorer.link(*filter(None, [view]), **_kept(request), f=written), 303)
+    return RedirectResponse(explorer.link(*filter(None, view.split("/")), **_kept(request), f=written), 303)

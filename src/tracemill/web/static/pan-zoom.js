@@ -21,6 +21,7 @@ customElements.define(
       this.addEventListener("pointerdown", this.onPress);
       this.addEventListener("keydown", this.onKey);
       this.addEventListener("click", this.onClick, true);
+      this.addEventListener("dragstart", (event) => event.preventDefault());
       this.addEventListener("focusin", this.onFocus);
     }
 
@@ -37,10 +38,12 @@ customElements.define(
     fit() {
       const { width, height } = this.size;
       const byWidth = Math.min((this.clientWidth - 2 * MARGIN) / width, 1);
-      const wanted = Math.min(height * Math.min(byWidth, READABLE) + 2 * MARGIN, innerHeight - 4 * MARGIN);
+      // A wide drawing can ask to stay clear of the buttons.
+      const top = Number(getComputedStyle(this).getPropertyValue("--clear-top"));
+      const wanted = Math.min(height * Math.min(byWidth, READABLE) + top + 2 * MARGIN, innerHeight - 4 * MARGIN);
       this.style.minHeight = `${Math.round(wanted)}px`;
-      const scale = Math.min(byWidth, (this.clientHeight - 2 * MARGIN) / height);
-      this.place((this.clientWidth - width * scale) / 2, (this.clientHeight - height * scale) / 2, scale);
+      const scale = Math.min(byWidth, (this.clientHeight - top - 2 * MARGIN) / height);
+      this.place((this.clientWidth - width * scale) / 2, (this.clientHeight + top - height * scale) / 2, scale);
       this.toggleAttribute("data-fitted", true);
     }
 
@@ -83,7 +86,10 @@ customElements.define(
       const factor = event.target.dataset.zoom;
       if (factor) factor === "fit" ? this.fit() : this.zoom(Number(factor));
       // The end of a drag is no click on what lies under the pointer.
-      if (this.dragged) event.stopPropagation();
+      if (this.dragged) {
+        event.stopPropagation();
+        event.preventDefault();
+      }
       this.dragged = false;
     }
 
