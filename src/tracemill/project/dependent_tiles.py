@@ -65,7 +65,9 @@ class _WithoutColumns(Snapshot):
             kpis = KpiMetadata.of(run.state)
             kept = {name: column for name, column in kpis.columns.items() if ("cases", name.lower()) not in lost}
             calendar = None if ("cases", "working_seconds") in lost else kpis.calendar
-            state = kpis.model_copy(update={"columns": kept, "calendar": calendar}).model_dump(mode="json")
+            model = None if ("cases", "deviation_count") in lost else kpis.model
+            left = {"columns": kept, "calendar": calendar, "model": model}
+            state = kpis.model_copy(update=left).model_dump(mode="json")
             publications[log] = replace(run, state={**run.state, STATE_KEY: state})
         super().__init__(published._folders, publications, published._meta, published.memory.limit)
         self.log, self.lost = log, lost

@@ -71,7 +71,7 @@ def conformance(
 
 def _is_building(context: RequestContext, name: str) -> bool:
     state = next(state for state in status(context).pipelines if state.pipeline == name)
-    return bool(state.outdated)
+    return bool(state.outdated) and not (state.last_run and state.last_run.status == "failed")
 
 
 def _marks(explorer: ExplorerPage, diagram: Diagram, labels: list[LabelRow]) -> dict[str, Marks]:

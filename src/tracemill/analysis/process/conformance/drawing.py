@@ -41,15 +41,18 @@ def model_svg(
 
     The content of each collapsed sub-process is drawn below the rest, so that no task's marks are out of sight.
     """
-    diagram, marks = diagram if _has_layout(diagram) else laid_out(diagram), marks or {}
+    sheets, marks = list(_sheets(diagram)), marks or {}
+    if not _has_layout(sheets[0][1]):
+        sheets = list(_sheets(laid_out(diagram)))
     svg = Element("svg", {"class": "bpmn", "xmlns": "http://www.w3.org/2000/svg"})
     definitions = add(svg, "defs")
     for kind in _ARROW_HEADS:
-        size = {"markerWidth": 10, "markerHeight": 10, "markerUnits": "userSpaceOnUse"}
-        head = add(definitions, "marker", id=f"{kind}-head", refX=10, refY=5, orient="auto", **size)
+        head = add(definitions, "marker", id=f"{kind}-head", refX=10, refY=5, orient="auto")
+        head.attrib |= {"markerWidth": "10", "markerHeight": "10", "markerUnits": "userSpaceOnUse"}
         add(head, "path", f"head {kind}", d="M0 1 10 5 0 9z")
     width = height = 0.0
-    for holder, part in _sheets(diagram):
+    for holder, written in sheets:
+        part = written if holder is None or _has_layout(written) else laid_out(written)
         if not (extent := _extent(part, marks)):
             continue
         if holder:
@@ -63,7 +66,11 @@ def model_svg(
 
 
 def _has_layout(diagram: Diagram) -> bool:
-    """Some tools write shapes and lines, but put them all at one point."""
+    """Some tools put all shapes or lines at one point, and those for Petri nets leave no room for labels."""
+    if any(
+        node.kind == "transition" and node.name and node.bounds and node.bounds.width < 60 for node in diagram.nodes
+    ):
+        return False
     places = [node.bounds for node in diagram.nodes]
     has_lines = all(len(set(flow.waypoints)) > 1 for flow in diagram.flows)
     return has_lines and all(box and box.width > 0 for box in places) and len(set(places)) > len(places) / 2

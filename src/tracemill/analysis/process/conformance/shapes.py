@@ -29,7 +29,7 @@ _TRIGGERS = {
     "link": "M-7-3h7v-4l8 7-8 7v-4h-7z",
     "conditional": "M-6-8h12v16h-12zM-4-4h8M-4 0h8M-4 4h8",
     "compensate": _REWIND,
-    "cancel": "M-6-6 6 6M6-6-6 6",
+    "cancel": "M-5-8 0-3 5-8 8-5 3 0 8 5 5 8 0 3-5 8-8 5-3 0-8-5z",
     "terminate": "M-10 0a10 10 0 1 0 20 0a10 10 0 1 0-20 0",
 }
 _GATEWAYS = {
