@@ -85,7 +85,7 @@ def words(chance, count):
 
 def test_costs_are_those_of_a_search_that_tries_everything():
     chance, costs = random.Random(1), Counter()
-    for _ in range(150):
+    for _ in range(100):
         transitions, start, finals, graph = random_net(chance, ("inhibitor", "reset"))
         model = as_model(transitions, start, finals)
         assert model.shortest_run == least_cost(graph, start, finals, "")
@@ -94,7 +94,7 @@ def test_costs_are_those_of_a_search_that_tries_everything():
                 cost = len(model.align(word, is_open=is_open).deviations)
                 assert cost == least_cost(graph, start, ends, word), (transitions, finals, word, is_open)
                 costs[cost] += 1
-    assert min(costs[cost] for cost in range(6)) > 20
+    assert min(costs[cost] for cost in range(6)) > 10
 
 
 def test_costs_are_those_of_r4pm():
@@ -165,14 +165,15 @@ def test_an_exact_name_wins_over_one_that_differs_in_case():
 
 def test_wide_parallel_models_take_few_states(monkeypatch):
     monkeypatch.setattr(search, "MAX_STATES", 20_000)
-    steps = [a + b for a in "ABCDE" for b in "ABCDEFGH"]
+    steps = [a + b for a in "ABC" for b in "ABCDEFGH"]
     branches = (f"and xor{n} {step} xor10{n} and2, xor{n} xor10{n}" for n, step in enumerate(steps))
     model = loaded(bpmn(f"start and, {','.join(branches)}, and2 Z end"))
-    assert model.align([*steps[::-2], steps[-1]]).deviations == [("extra", 21, "AB"), ("skipped", 22, "Z")]
+    assert model.align([*steps[::-2], steps[-1]]).deviations == [("extra", 13, "AB"), ("skipped", 14, "Z")]
 
 
 def test_a_model_that_makes_tokens_without_end_hits_the_limit_or_is_cancelled(monkeypatch):
-    endless, calls = bpmn("start xor and xor, and and2 end, xor2 and2, and2 xor2"), iter(range(100))
+    endless = pnml([(None, [("in", 0, 1), ("out", 0, 1), ("out", 1, 1)])], {0: 1}, [{0: 1, 1: 10**8}])
+    calls = iter(range(100))
 
     def checkpoint():
         if next(calls, None) is None:

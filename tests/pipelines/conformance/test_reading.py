@@ -132,7 +132,7 @@ def test_settings_choose_pools_and_map_steps():
     both = bpmn("start A catch end", pools(("A", "start2"), ("D", "catch")))
     assert "'Shop', 'Bank'" in loaded(both).warnings[0]
     assert [language(loaded(both, pool=pool)) for pool in ("shop", "p2")] == ["A", "CD"]
-    with pytest.raises(SettingsError, match="no pool 'Bnak' with steps. Did you mean 'Bank'"):
+    with pytest.raises(SettingsError, match=r"no pool 'Bnak' with steps\. Did you mean 'Bank'"):
         loaded(both, pool="Bnak")
     text = bpmn("start sub task end", sub=f'name="Both"|{A_THEN_B}', end='name="Done"')
     assert "the task with the id task has no name" in loaded(text).warnings[0]
@@ -141,11 +141,16 @@ def test_settings_choose_pools_and_map_steps():
     assert mapped.warnings == ["`activities` names 'Dome', which is no step of the model. Did you mean 'Done'?"]
 
 
+def test_a_branch_that_can_never_end_is_reported():
+    (warning,) = loaded(bpmn("start xor A end, xor B xor2 and end, xor2 catch and")).warnings
+    assert warning.startswith("no complete run passes the userTask 'B' (id B)")
+
+
 DRAWN = """<?xml version="1.0" encoding="{encoding}"?>
 <!-- saved by a modeller -->
 <semantic:definitions xmlns:semantic="http://www.omg.org/spec/BPMN/20100524/MODEL" xmlns:v="urn:vendor"
     xmlns:di="http://www.omg.org/spec/BPMN/20100524/DI" xmlns:dc="http://www.omg.org/spec/DD/20100524/DC">
-  <semantic:collaboration id="c"><semantic:participant id="pool" name="Firma" processRef="v:p"/></semantic:collaboration>
+  <semantic:collaboration id="c"><semantic:participant id="pool" name="AG" processRef="v:p"/></semantic:collaboration>
   <semantic:process id="p">
     <semantic:extensionElements><v:task id="a" name="Not a step"/></semantic:extensionElements>
     <semantic:laneSet><semantic:lane id="lane" name="Einkauf"/></semantic:laneSet>
@@ -172,7 +177,7 @@ def test_a_file_is_read_as_modellers_save_it(declared, codec):
     assert diagram == model.diagram
     assert [node.bounds for node in diagram.nodes] == [Bounds(1.5, 2, 100, 80), None]
     assert diagram.flows[0].waypoints == ((1, 2), (3, 4))
-    assert diagram.pools + diagram.lanes == (Area("pool", "Firma", None, "p"), Area("lane", "Einkauf", None, "p"))
+    assert diagram.pools + diagram.lanes == (Area("pool", "AG", None, "p"), Area("lane", "Einkauf", None, "p"))
     assert diagram.annotations[0].name == "Täglich"
 
 
@@ -193,7 +198,7 @@ REFUSED = {
     "id on is not attached": bpmn("start A, on B"),
     "id throw is a link to 0": bpmn("start throw", throw=LINK.format("x")),
     "id call calls itself": bpmn("start call", call='calledElement="main"'),
-    "id or has over 10 flows": bpmn("start or," + ",".join(f"or A{n}" for n in range(11))),
+    "id or has over 8 flows": bpmn("start or," + ",".join(f"or A{n}" for n in range(9))),
     "never reach its end": bpmn("start xor A and end, xor B and"),
     "a loop with no way out": bpmn("start A B A"),
     "no final marking, and 2 places": pnml([("A", [("in", 0, 1), ("out", 1, 1), ("out", 2, 1)])], {0: 1}, []),

@@ -8,7 +8,7 @@ from tracemill.errors import SettingsError
 from tracemill.pipelines.eventlog import build
 from tracemill.pipelines.eventlog.conformance import search, tables
 
-ORDER = bpmn("start Order and Goods and2 Pay end, and Bill and2")
+ORDER = bpmn("start Order and Goods and2 xor Pay end, and Bill and2, xor Cancel end")
 CASES = {
     "good": "order Invoice Note Goods Pay",
     "skips": "order Invoice Pay",
@@ -24,7 +24,7 @@ SETTINGS = """
 """
 
 
-def configure(scratch, cases, settings, more=""):
+def configure(scratch, cases, settings):
     rows = (
         f"{case},{step},2024-01-01 {hour:02}:{minute},{phase}\n"
         for case, steps in cases.items()
@@ -37,7 +37,6 @@ def configure(scratch, cases, settings, more=""):
 sources: {{drop: {{type: files, path: .}}}}
 pipelines:
   raw: {{type: extract, source: drop, tables: {{log: {{from: log.csv}}}}}}
-  {more}
   flow:
     type: eventlog
     events:
@@ -69,7 +68,8 @@ def test_fitness_is_a_column_like_any_other(built):
 def test_a_filtered_log_has_the_deviations_of_its_cases(built):
     with built.open() as project:
         kept = project.log("flow").filter({"column": "case_id", "values": ["extra", "skips"]})
-        rows = kept.filter({"drop_events": {"activity": ["order"]}}).deviations().to_pylist()
+        with kept.filter({"drop_events": {"activity": ["order"]}}).stream("deviations") as batches:
+            rows = batches.read_all().to_pylist()
     assert [tuple(row.values()) for row in rows] == [
         ("extra", "extra", "Block", 2, "Order"),
         ("skips", "skipped", "Goods", 3, "Goods"),
@@ -80,31 +80,32 @@ def test_leftovers_are_published_and_reported(built):
     assert built.rows("from flow.model_labels where status <> 'matched' or label <> activity") == [
         ("Order", "Order", "order", "matched"),
         ("Bill", "Bill", "Invoice", "matched"),
+        ("Cancel", "Cancel", None, "unmatched"),
         (None, None, "Block", "not_in_model"),
         (None, None, "Note", "ignored"),
     ]
-    extra, misspelt = built.warnings
-    assert "always extra: 'Block'" in extra and "`ignore` names 'Nothing'" in misspelt
+    skipped, extra, misspelt = built.warnings
+    assert "can only be skipped: 'Cancel'" in skipped and "always extra: 'Block'" in extra
+    assert "`ignore` names 'Nothing'" in misspelt
 
 
-def test_a_changed_file_rebuilds_the_log_and_a_broken_one_leaves_it(scratch):
-    configure(scratch, {"1": "Order Pay"}, "    model: order.bpmn")
-    scratch.run()
-    assert scratch.run("flow") is None
-    scratch.write("order.bpmn", bpmn("start Order Pay Archive end"))
-    assert "can only be skipped: 'Archive'" in scratch.run("flow").warnings[0]
-    (scratch.folder / "order.bpmn").unlink()
-    assert "The model order.bpmn cannot be read" in scratch.cli("run", "flow", status=2).stderr
-    assert scratch.rows("select activity, seq, 'Archive' in text from flow.deviations, flow.model") == [
-        ("Archive", 3, True)
+def test_a_changed_file_rebuilds_the_log_and_limits_are_reported(scratch, monkeypatch, tmp_path):
+    configure(scratch, {"short": "Order Pay", "long": "Pay Bill Goods Order " * 6}, "    model: order.bpmn")
+    monkeypatch.setattr(search, "MAX_STATES", 400)
+    with scratch.open() as project:
+        assert "the case 'long' cannot be aligned within the limit" in list(project.run())[-1].warnings[-1]
+        assert not list(project.run("flow"))
+        project.backup(tmp_path / "backup")
+        assert (tmp_path / "backup/order.bpmn").read_text() == ORDER
+        scratch.write("order.bpmn", ORDER.replace('name="Pay"', 'name="PAY"'))
+        monkeypatch.setattr(tables, "MAX_UNALIGNED_VARIANTS", 0)
+        with pytest.raises(SettingsError, match=r"order\.bpmn: the case 'long' cannot be aligned"):
+            project.run("flow")
+        (scratch.folder / "order.bpmn").unlink()
+        with pytest.raises(SettingsError, match=r"The model order\.bpmn cannot be read"):
+            project.run("flow")
+    query = "select case_id, deviation_count, text from flow.cases, flow.model order by 1"
+    assert [(*row[:2], 'name="Pay"' in row[2]) for row in scratch.rows(query)] == [
+        ("long", None, True),
+        ("short", 2, True),
     ]
-
-
-def test_a_few_cases_past_the_limit_are_left_empty_and_many_fail_the_run(scratch, monkeypatch):
-    configure(scratch, {"short": "Order Goods Bill Pay", "long": "Pay Bill Goods Order " * 6}, "    model: order.bpmn")
-    monkeypatch.setattr(search, "MAX_STATES", 300)
-    scratch.run("raw")
-    assert scratch.rows("select case_id, deviation_count from flow.cases order by 1") == [("long", None), ("short", 0)]
-    monkeypatch.setattr(tables, "MAX_UNALIGNED_VARIANTS", 0)
-    with pytest.raises(SettingsError, match="order.bpmn: 1 cases, such as 'long', cannot be aligned within the limit"):
-        scratch.run("flow", full=True)

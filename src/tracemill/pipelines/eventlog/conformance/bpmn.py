@@ -1,5 +1,6 @@
 """Reads the diagram of a BPMN 2.0 file, and refuses the elements whose behaviour cannot be followed."""
 
+import re
 from collections.abc import Iterator
 from typing import Literal
 
@@ -186,14 +187,17 @@ def _unsupported(element: Element, triggers: list[str]) -> str | None:
 
 def _loop(element: Element) -> tuple[Loop | None, tuple[int, int | None]]:
     if (marker := element.find("{*}standardLoopCharacteristics")) is not None:
-        most = marker.get("loopMaximum", "")
-        return "standard", (0 if _flag(marker, "testBefore") else 1, (int(most) or None) if most.isdecimal() else None)
+        return "standard", (0 if _flag(marker, "testBefore") else 1, _count(marker.get("loopMaximum")))
     if (marker := element.find("{*}multiInstanceLoopCharacteristics")) is not None:
-        count = one_line(marker.findtext("{*}loopCardinality"))
-        most = int(count) if count.isdecimal() and int(count) else None
+        most = _count(marker.findtext("{*}loopCardinality"))
         fewest = most if most and not one_line(marker.findtext("{*}completionCondition")) else 1
         return "sequential" if _flag(marker, "isSequential") else "parallel", (fewest, most)
     return None, (1, 1)
+
+
+def _count(text: str | None) -> int | None:
+    """Returns a positive whole number, or None for anything else, such as an expression."""
+    return int(found[0]) if (found := re.fullmatch(r"[1-9][0-9]{0,8}", one_line(text))) else None
 
 
 def _described(element: Element) -> str:

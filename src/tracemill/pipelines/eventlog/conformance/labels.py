@@ -62,7 +62,7 @@ class Labels:
     def steps_for(self, activity: str) -> frozenset[str] | None:
         """Returns the ids of the steps that an activity matches, or None if it is ignored. An exact name wins."""
         if activity not in self._found:
-            steps = self._exact.get(activity) or self._alike.get(folded(activity), ())
+            steps = self._exact.get(activity) or self._alike.get(folded(activity)) or set()
             self._found[activity] = None if self._ignores(activity) else frozenset(steps)
         return self._found[activity]
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 from lxml import etree
@@ -98,7 +99,7 @@ class Model:
         deviations += [Deviation("skipped", len(activities) + 1, step) for step in skipped]
         return Alignment(deviations, 1 - len(deviations) / (len(goals) + self.shortest_run or 1), path, elements)
 
-    @property
+    @cached_property
     def warnings(self) -> list[str]:
         """What could make the results mislead, whatever the log holds."""
         return list(self._warnings())
@@ -111,6 +112,8 @@ class Model:
             is_unnamed = node.kind in ("task", "subprocess") and not node.name
             if is_unnamed and not mapped_activities(node, self.settings) and node.id not in self.settings.ignore:
                 yield f"{node} has no name, so no case needs it. Name it, or put its id in `activities` or `ignore`."
+        for step in self._search.impossible_steps():
+            yield f"no complete run passes {self.labels.steps[step]}, so its events are extra. Check the joins near it."
         labels = [node.name for node in steps if node.name]
         known = {*self.labels.steps, *map(folded, labels)}
         for key in self.settings.activities:

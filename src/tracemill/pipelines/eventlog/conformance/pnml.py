@@ -26,10 +26,11 @@ def read_pnml(root: Element) -> tuple[Diagram, Net]:
     arcs = [(_flow(arc, n), arc) for n, arc in enumerate(root.iter("{*}arc"))]
     diagram = Diagram(tuple(nodes), tuple(flow for flow, _ in arcs))
     places = {node.id: n for n, node in enumerate(nodes) if node.kind == "place"}
+    transitions = _transitions(nodes, arcs, places)
     marked = {n: count for n in places.values() if (count := _number(elements[n], "{*}initialMarking/", 0))}
     initial = marked or _only_place(places, {flow.target for flow in diagram.flows}, "initial")
     finals = _final_markings(root, places) or (_only_place(places, {flow.source for flow in diagram.flows}, "final"),)
-    return diagram, Net(_transitions(nodes, arcs, places), initial, finals)
+    return diagram, Net(transitions, initial, finals)
 
 
 def _node(element: Element) -> Node:
@@ -53,7 +54,8 @@ def _flow(arc: Element, number: int) -> Flow:
 def _transitions(nodes: list[Node], arcs: list[tuple[Flow, Element]], places: dict[str, int]) -> tuple[Transition, ...]:
     steps = [node.id for node in nodes if node.kind == "transition"]
     weights: dict[tuple[str, str], Counter[int]] = defaultdict(Counter)
-    before, after = defaultdict(list), defaultdict(list)
+    before: dict[str, list[str]] = defaultdict(list)
+    after: dict[str, list[str]] = defaultdict(list)
     for flow, arc in arcs:
         kind = one_line(arc.findtext("{*}arctype/{*}text"))
         kind = kind or next((one.get("value") for one in arc.iterfind("{*}type")), "normal")

@@ -7,6 +7,7 @@ result depends on nothing but the net and the sequence.
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from heapq import heappop, heappush
 from typing import NamedTuple
 
@@ -15,7 +16,8 @@ from tracemill.pipelines.eventlog.conformance.stubborn_sets import StubbornSets
 
 MAX_STATES = 1_000_000
 """The limit for one sequence. It is not one of time, so that the same sequences pass it on every machine."""
-_MARKING_WEIGHT = 10  # Working out a marking's successors takes about as long as visiting this many states.
+_MARKING_WEIGHT = 10  # Working out a marking's successors counts as this many states, and more in a large net.
+_STATES_FOR_WARNINGS = 100_000
 _MOST_REMEMBERED = 200_000
 
 Goal = frozenset[str]
@@ -62,7 +64,22 @@ class Search:
             self._can_end.clear()
         return self._search(frozenset(self._net.initial.items()), events, is_open)
 
-    def _search(self, start: Marking, events: Sequence[Goal], is_open: bool) -> list[Move | None] | None:
+    def impossible_steps(self) -> list[str]:
+        """Returns required steps that no complete run holds. In a very large net, it may miss some."""
+        start, possible, impossible = frozenset(self._net.initial.items()), set[str](), []
+        with suppress(SearchLimitError):
+            for step in self._of_step:
+                if step in self._required and step not in possible:
+                    run = self._search(start, [frozenset({step})], is_open=False, allows_extras=False)
+                    possible.update(transition.step for move in run or () if move for transition in move.fired)
+                    impossible += [step] * (run is None)
+                if sum(work for _, work in self._moves.values()) > _STATES_FOR_WARNINGS:
+                    break
+        return impossible
+
+    def _search(
+        self, start: Marking, events: Sequence[Goal], is_open: bool, *, allows_extras: bool = True
+    ) -> list[Move | None] | None:
         came_by: dict[State, tuple[State, Move | None] | None] = {}
         # Each entry has the cost, the extra events, a serial number, the state, and the way to it.
         queue: list[tuple[int, int, int, State, tuple[State, Move | None] | None]] = [(0, 0, 0, (0, start), None)]
@@ -84,12 +101,13 @@ class Search:
                 key = marking, _END
             else:
                 key, serial = (marking, events[done]), serial + 1
-                heappush(queue, (cost + 1, extras + 1, serial, (done + 1, marking), (state, None)))
-            moves, size = self._moves.get(key) or self._find_moves(*key)
+                if allows_extras:
+                    heappush(queue, (cost + 1, extras + 1, serial, (done + 1, marking), (state, None)))
+            moves, its_work = self._moves.get(key) or self._find_moves(*key)
             if key not in expanded:
                 # Remembered moves count too, or else the limit would depend on earlier searches.
                 expanded.add(key)
-                work += size * _MARKING_WEIGHT
+                work += its_work
             if serial + work > MAX_STATES:
                 raise SearchLimitError
             for move in moves:
@@ -104,20 +122,24 @@ class Search:
         return self._can_end[marking]
 
     def _find_moves(self, start: Marking, goal: Goal) -> tuple[list[Move], int]:
-        """Returns the moves that lead toward `goal`, and how many markings it took to find them."""
+        """Returns the moves that lead toward `goal`, and the work of finding them, counted in states."""
         wanted = [n for step in goal for n in self._of_step[step]]
         moves: dict[tuple[Marking, bool, bool], _Firing | None] = {}
         reached: dict[Marking, _Firing | None] = {start: None}
-        queue = [start]
+        queue, work = [start], 0
         for marking in queue:
             self._checkpoint()
             if not goal and marking in self._finals:
                 moves = {(marking, False, False): reached[marking]}
                 break
-            if len(queue) * _MARKING_WEIGHT > MAX_STATES:
+            if work > MAX_STATES:
                 raise SearchLimitError
             tokens: Tokens = dict(marking)
-            for n in self._stubborn.enabled(tokens, wanted if goal else self._stubborn.toward_the_end(tokens)):
+            enabled, examined = self._stubborn.enabled(
+                tokens, wanted if goal else self._stubborn.toward_the_end(tokens)
+            )
+            work += _MARKING_WEIGHT + len(enabled) + examined // 10
+            for n in enabled:
                 transition = self._net.transitions[n]
                 after = frozenset(transition.fired(tokens).items())
                 if transition.step in goal:
@@ -127,8 +149,13 @@ class Search:
                 elif after not in reached:
                     reached[after] = marking, transition
                     queue.append(after)
-        found = [Move(_fired_up_to(last, reached), *outcome) for outcome, last in moves.items()]
-        self._moves[start, goal] = found, len(queue)
+        found = [
+            Move(_fired_up_to(last, reached), after, matched, skipped)
+            for (after, matched, skipped), last in moves.items()
+            # Skipping a step is pointless where the model offers a way around it.
+            if not (skipped and after in reached)
+        ]
+        self._moves[start, goal] = found, work
         return self._moves[start, goal]
 
 

@@ -14,7 +14,7 @@ from tracemill.pipelines.eventlog.conformance.diagram import GATEWAYS, Flow, Mod
 from tracemill.pipelines.eventlog.conformance.net import Net, Transition
 from tracemill.pipelines.eventlog.conformance.structure import Structure
 
-MAX_INCLUSIVE_FLOWS = 10
+MAX_INCLUSIVE_FLOWS = 8
 MAX_TRANSITIONS = 20_000
 
 _CAUGHT_AT_BOUNDARIES = ("error", "escalation", "cancel")
@@ -316,7 +316,7 @@ def _subsets(flows: Sequence[T], node: Node) -> Iterator[tuple[T, ...]]:
 
 def _arcs(drafts: Iterable[_Draft], scope: _Scope, *, backward: bool = False) -> dict[int, set[int]]:
     """Returns the scope's own places to which a token can go from each, or from which it can come."""
-    own, arcs = set(scope.places.values()), defaultdict(set)
+    own, arcs = set(scope.places.values()), defaultdict[int, set[int]](set)
     for draft in drafts:
         takes, gives = own.intersection(draft.transition.takes), own.intersection(draft.transition.gives)
         for place in gives if backward else takes:

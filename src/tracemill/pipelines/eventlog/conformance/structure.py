@@ -91,7 +91,7 @@ class Structure:
         names = {one: pools[one].name or one if one in pools else one for one in ids}
         if not self._settings.pool:
             return {one: name for one, name in names.items() if one not in called} or names
-        chosen = {}
+        chosen: dict[str, str] = {}
         for wanted in self._settings.pool:
             found = [one for one in ids if wanted == one or folded(wanted) == folded(names[one])]
             found += [pool.process for pool in diagram.pools if pool.id == wanted and pool.process in names]

@@ -26,17 +26,18 @@ class StubbornSets:
             for places, index in zip(arcs, (self._givers, self._takers, self._resetters, self._inhibited), strict=True):
                 for place in places:
                     index[place].append(n)
+        self._progress = self._in_order_of_flow()
 
     def toward_the_end(self, tokens: Tokens) -> list[int]:
         """Returns transitions of which one must fire before the run is complete. It must not be complete yet."""
         needed = []
         for final in self._net.finals:
-            place = min(place for place, _ in tokens.items() ^ final.items())
+            place = self._furthest(place for place, _ in tokens.items() ^ final.items())
             needed += self._emptiers(place) if tokens.get(place, 0) > final.get(place, 0) else self._givers[place]
         return needed
 
-    def enabled(self, tokens: Tokens, goal: Iterable[int]) -> list[int]:
-        """Returns the enabled members of a stubborn set, in the net's order."""
+    def enabled(self, tokens: Tokens, goal: Iterable[int]) -> tuple[list[int], int]:
+        """Returns the enabled members of a stubborn set, in the net's order, and the size of the whole set."""
         members, enabled = set(goal), []
         waiting = list(members)
         while waiting:
@@ -49,7 +50,7 @@ class StubbornSets:
                 if other not in members:
                     members.add(other)
                     waiting.append(other)
-        return sorted(enabled)
+        return sorted(enabled), len(members)
 
     def _enablers(self, n: int, tokens: Tokens) -> Iterable[int] | None:
         """Returns transitions of which one must fire before this one can, or None if it can fire now."""
@@ -58,8 +59,21 @@ class StubbornSets:
             if tokens.get(place, 0) < count:
                 return self._givers[place]
         if transition.inhibitors and (marked := transition.inhibitors.intersection(tokens)):
-            return self._emptiers(min(marked))
+            return self._emptiers(self._furthest(marked))
         return None
+
+    def _furthest(self, places: Iterable[int]) -> int:
+        """Any would be correct. This one finishes a branch before the next is begun, so choices do not multiply."""
+        return max(places, key=lambda place: (self._progress.get(place, len(self._progress)), place))
+
+    def _in_order_of_flow(self) -> dict[int, int]:
+        """Numbers the places breadth first, from the start."""
+        order, seen = list(self._net.initial), set(self._net.initial)
+        for place in order:
+            for n in self._takers[place]:
+                order += (new := [after for after in self._net.transitions[n].gives if after not in seen])
+                seen.update(new)
+        return {place: n for n, place in enumerate(order)}
 
     def _emptiers(self, place: int) -> list[int]:
         return self._takers[place] + self._resetters[place]

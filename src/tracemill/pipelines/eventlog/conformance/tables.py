@@ -93,7 +93,7 @@ def stage_alignments(
         alignments.write(_table(rows, _ALIGNMENTS))
         found.append(_table(deviations, _DEVIATIONS))
     if unaligned:
-        warn(f"{_past_the_limit(db, model, unaligned)} Their deviation_count and fitness are empty. {_ADVICE}")
+        warn(f"{_past_the_limit(db, model, unaligned)} deviation_count and fitness are empty there. {_ADVICE}")
     _stage_deviations(db, pa.concat_tables(found), staged("deviations"))
     db.execute(f"create or replace temp view _alignments as from {alignments.all_rows}")
 
@@ -133,7 +133,8 @@ def _leftovers(model: Model, labels: list[LabelRow], known: list[str]) -> Iterat
     advice = "Map them in `activities`, or list them in `ignore`."
     if steps:
         yield f"no activity matches these steps, so they can only be skipped: {_listed(steps)}. {advice}"
-    if activities:
+    # With every step matched, the other activities are plain deviations, and no sign of a missing mapping.
+    if steps and activities:
         yield f"no step matches these activities, so they are always extra: {_listed(activities)}. {advice}"
     names = [*known, *(node.name for node in model.labels.steps.values() if node.name)]
     present = {folded(name) for name in (*names, *model.labels.steps)}
@@ -150,7 +151,8 @@ def _listed(names: list[str | None]) -> str:
 def _past_the_limit(db: duck.Connection, model: Model, variants: list[int]) -> str:
     found = f"from ({CASES}) where variant_id in {variants}"
     count, example = duck.rows(db, f"select count(*), min(case_id) {found}")[0].values()
+    others = f" and {count - 1:,} more" if count > 1 else ""
     return (
-        f"{model.settings.file}: {count:,} cases, such as {example!r}, "
+        f"{model.settings.file}: the case {example!r}{others} "
         f"cannot be aligned within the limit of {MAX_STATES:,} states."
     )
