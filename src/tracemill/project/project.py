@@ -208,7 +208,7 @@ class Project:
 
     def backup(self, folder: str | os.PathLike[str]) -> None:
         """Copies the settings and the data of one instant into a new or empty folder, while runs go on."""
-        storage.back_up(self.store, self.folder / SETTINGS_FILE, Path(folder).resolve())
+        storage.back_up(self.store, self.folder / SETTINGS_FILE, self.settings, Path(folder).resolve())
 
     def move_catalog(self) -> None:
         """Moves `.tracemill/catalog.db` into the empty PostgreSQL database that the setting `catalog` names."""

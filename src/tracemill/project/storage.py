@@ -30,7 +30,7 @@ def move_catalog(folder: Path, settings: ProjectSettings) -> None:
     copying.move_catalog(Folders(folder / DATA_FOLDER), _postgres_catalog(settings.catalog))
 
 
-def back_up(store: Store, settings_file: Path, into: Path) -> None:
+def back_up(store: Store, settings_file: Path, settings: ProjectSettings, into: Path) -> None:
     """Copies the data, and then the settings file, so that an unfinished backup cannot be opened as a project."""
     data = Folders(into / DATA_FOLDER)
     if into.is_relative_to(store.folders.root.resolve()) or into.is_file() or any(into.glob("*")):
@@ -40,14 +40,29 @@ def back_up(store: Store, settings_file: Path, into: Path) -> None:
         try:
             with store.making_room():
                 Backup(store.catalog, store.folders, data).write()
+            _copy_models(settings_file.parent, settings, into)
             sync(Path(shutil.copy(settings_file, into)))
             sync(into)
         except BaseException:
-            shutil.rmtree(data.root, ignore_errors=True)
-            (into / settings_file.name).unlink(missing_ok=True)
+            # The folder was empty, so all that it holds is from this attempt.
+            for copied in into.iterdir():
+                if copied.is_dir():
+                    shutil.rmtree(copied, ignore_errors=True)
+                else:
+                    copied.unlink()
             raise
     except OSError as error:
         raise StoreError(f"The backup could not be written to {into}: {error}") from error
+
+
+def _copy_models(folder: Path, settings: ProjectSettings, into: Path) -> None:
+    """Copies the process models in the project's folder. One that was uploaded may exist nowhere else."""
+    from tracemill.pipelines.eventlog.settings import EventLog
+
+    for name in {log.model.file for log in settings.pipelines_of(EventLog).values() if log.model}:
+        if (copy := (into / name).resolve()).is_relative_to(into) and (folder / name).is_file():
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            sync(Path(shutil.copy(folder / name, copy)))
 
 
 def _postgres_catalog(template: str) -> Database:
