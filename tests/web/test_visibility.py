@@ -7,6 +7,7 @@ import pytest
 from lxml import html
 from playwright.sync_api import expect
 
+from tests.pipelines.conformance.models import bpmn
 from tests.scratch import Scratch
 from tests.serving import Server
 from tracemill.analysis.definitions import preview
@@ -29,6 +30,7 @@ select i as id, '2024-01-01' as at, nullif(i / 2, 60) || 'x' as code from n;
 """
 DEFINITIONS = """
     closed_by: [Pay]
+    model: orders.bpmn
     measures:
       steps: {events: count(*)}
       paying: {events: "count(*) filter (activity = 'Pay')"}
@@ -67,6 +69,7 @@ pipelines:
     case_attributes: [*regions]
     closed_by: [Pay]
     measures: {{steps: {{events: count(*)}}, paying: {{count: Pay}}}}
+    model: {{file: orders.bpmn, ignore: Review}}
     checks: {{paid: {{always: Pay}}}}
   copied: {{type: eventlog, events: [{{table: mixed.events, case: case_id, activity: activity, time: time}}]}}
   many:
@@ -84,12 +87,13 @@ dashboards:
       - {{title: Query, sql: select max(title) from mixed.events}}
       - {{title: Clerks, chart: count(*), by: resource}}
 """
-TABLES = ("cases", "events", "variants", "edges", "activities", "totals", "violations")
+TABLES = ("cases", "events", "variants", "edges", "activities", "totals", "violations", "deviations")
 
 
 def built(scratch):
     scratch.execute(ORDERS)
     scratch.configure(SETTINGS)
+    scratch.write("orders.bpmn", bpmn("start Order Review Pay end"))
     # The second event makes a case that only a desktop knows.
     seen = [(datetime(2024, 1, 11, tzinfo=UTC), "Secret 1"), (datetime(2024, 3, 1, tzinfo=UTC), "Secret 9")]
     with scratch.open() as project:
@@ -197,7 +201,8 @@ def test_a_case_that_only_a_desktop_closes_is_neither_open_nor_late():
             "type": "eventlog",
             "events": [{"sql": "select 1"}],
             "closed_by": ["Review"],
-            "measures": {"age": {"sql": "age_seconds"}},
+            "model": "orders.bpmn",
+            "measures": {"age": {"sql": "age_seconds"}, "misfit": {"sql": "1 - fitness"}},
             "checks": {"paid": {"always": "Pay"}, "kept": {"never": "Cancel"}},
         }
     )
