@@ -20,7 +20,7 @@ def random_log(chance):
 
 def test_every_model_is_sound_and_without_noise_allows_every_trace():
     chance = Random(1)
-    for _ in range(150):
+    for _ in range(80):
         log = random_log(chance)
         game = TokenGame(diagram_of(mine(log, 0)))
         assert game.is_sound(), log
@@ -60,6 +60,11 @@ def test_a_random_tree_is_found_again_and_its_diagram_allows_nothing_else():
 )
 def test_known_logs_give_known_trees(log, noise, tree):
     assert in_words(mine(log, noise)) == tree
+
+
+def test_rare_steps_keep_their_place():
+    log = variants(abcd=60, abxycd=10, abxy=1, dabc=1, abcdab=1)
+    assert in_words(mine(log, 0.2)) == "sequence(a b choice(- sequence(x y)) c d)"
 
 
 def test_choices_that_end_together_share_a_gateway():

@@ -35,6 +35,9 @@ def test_downloads(site):
     assert reply.headers["content-disposition"].endswith("raw.orders.csv")
     assert len(reply.text.splitlines()) == 3
     assert site.viewer.get("exports/flow", params={"format": "xes"}).text.count("<trace>") == 2
+    assert "threshold of 0.5." in site.viewer.get("exports/flow?format=bpmn&noise=0.5").text
+    assert site.viewer.get("exports/flow?format=bpmn&noise=20").status_code == 400
+    assert site.viewer.get("exports/clicks?format=bpmn").status_code == 403
 
 
 @pytest.mark.parametrize(

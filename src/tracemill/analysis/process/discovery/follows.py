@@ -50,11 +50,18 @@ def count_pairs(traces: Traces) -> Counter[Pair]:
 
 
 def frequent_pairs(pairs: Counter[Pair], noise: float) -> list[Pair]:
-    """Returns the pairs that are more than `noise` times as frequent as the most frequent one from their source."""
+    """Returns the pairs that are more than `noise` times as frequent as the most frequent one from their source.
+
+    Each activity also keeps its most frequent way in and out. Without a way in, it would pass for a start.
+    """
+    way_in: dict[str, Pair] = {}
+    way_out: dict[str, Pair] = {}
     most: Counter[str] = Counter()
-    for (source, _), count in pairs.items():
-        most[source] = max(most[source], count)
-    return [pair for pair, count in pairs.items() if count > noise * most[pair[0]] or count == most[pair[0]]]
+    for source, target in sorted(pairs, key=lambda pair: (pairs[pair], pair)):
+        most[source] = pairs[source, target]
+        if source != target:
+            way_in[target] = way_out[source] = source, target
+    return [*way_in.values(), *way_out.values(), *(pair for pair in pairs if pairs[pair] > noise * most[pair[0]])]
 
 
 def graphs_without_each(traces: Traces, graph: FollowsGraph) -> Iterator[tuple[str, FollowsGraph]]:
