@@ -153,6 +153,21 @@ def test_the_planted_causes_explain_why_orders_are_slow(demo):
     assert findings("release_time") == findings("release_time", known_at_start=True) == [f"plant is {SLOW_PLANT}"]
 
 
+def test_the_reference_model_shows_the_storys_lapses(demo):
+    def deviating(kind, activity):
+        query = f"select distinct case_id from p2p.deviations where kind = '{kind}' and activity = '{activity}'"
+        return set(rows(demo, query))
+
+    def where(condition):
+        return set(rows(demo, f"select case_id from p2p.cases where {condition}"))
+
+    assert 0.4 < len(where("deviation_count = 0")) / len(where("true")) < 0.7
+    assert deviating("skipped", "Create requisition") == where("requisition is null")
+    assert deviating("extra", "Change price") == where("price_changes > 0")
+    assert deviating("extra", "Clear invoice") == where("paid_once = 'violated'")
+    assert where("goods_before_invoice = 'violated' and not is_open") <= where("deviation_count > 0")
+
+
 def test_the_steering_report_shows_erp_batch_and_desktop(demo, tmp_path):
     demo.export("steering", tmp_path / "report.html")
     report = (tmp_path / "report.html").read_text("utf-8")
@@ -233,6 +248,7 @@ def test_the_summary_names_the_controls_the_late_night_and_the_active_run(demo, 
     summary = capsys.readouterr().out
     [(twice,)] = rows(demo, "select count(*) from p2p.cases where paid_once = 'violated'")
     assert re.search(rf"paid for through several invoices\W+{twice}\b", summary)
+    assert re.search(r"\d% of the items follow the BPMN model.*Block payment +extra", summary, re.DOTALL)
     assert "WAREHOUSE missed its deadline by" in summary and "CATALOGS is running" in summary
 
 

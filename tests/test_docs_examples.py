@@ -10,7 +10,7 @@ from tests.test_docs import PAGES
 from tracemill import Project
 from tracemill.demo.erp import write_erp
 from tracemill.demo.story import VENDORS, simulate
-from tracemill.project.starter.sap import model_settings
+from tracemill.project.starter.sap import REFERENCE_MODELS, model_settings, with_reference_model
 
 NOW = datetime(2025, 4, 16, 10, tzinfo=UTC)
 # The page on plug-ins quotes a package, which has tests of its own.
@@ -28,6 +28,7 @@ def results(tmp_path_factory):
     folder.mkdir()
     write_erp(folder / "erp.db", simulate(NOW - timedelta(days=120), NOW))
     settings, _ = model_settings("sap-p2p", str(folder / "erp.db"), folder)
+    settings = with_reference_model(REFERENCE_MODELS["sap-p2p"], settings, folder)
     settings = settings.replace("\npipelines:\n", "\npipelines:\n  desktop: {type: taskmining}\n")
     (folder / "tracemill.yaml").write_text(settings, "utf-8")
     with Project.open(folder) as project:

@@ -91,8 +91,10 @@ def tables(scratch):
 def mined(scratch, log):
     with scratch.open() as project:
         warnings = [warning for run in project.run() for warning in run.warnings]
-    # So few documents do not have every activity that the controls name.
-    assert [warning for warning in warnings if "no event has the activity" not in warning] == []
+    # So few documents do not have every activity that the controls and the model name.
+    assert [
+        warning for warning in warnings if not re.search(r"no event has the activity|no \w+ matches", warning)
+    ] == []
     found = defaultdict(list)
     for case, event in scratch.rows(
         f"select case_id, strftime(time, '%m-%d %H:%M ') || activity from {log}.events order by seq"

@@ -322,6 +322,17 @@ pipelines: {old: {type: extract, source: db, tables: {orders: {}}}}""")
     assert not studio.written["pipelines"]
 
 
+def test_a_template_brings_its_reference_model_but_a_trial_stores_none(studio):
+    studio.scratch.execute(script(documents(without="EBAN CDHDR CDPOS BKPF BSEG")))
+    studio.configure("sources: {copy: {type: sql, url: 'sqlite:///source.db'}}")
+    form = studio.form("/sap-template") | {"timezone": "UTC"}
+    studio.send("sap-template/trial", 200, **form)
+    assert not (studio.scratch.folder / "models").exists()
+    studio.send("sap-template", 201, **form)
+    model = (studio.scratch.folder / studio.written["pipelines"]["p2p"]["model"]).read_text()
+    assert re.findall('<task .*name="(.*?)"', model) == ["Create order", "Receive goods", "Post invoice"]
+
+
 def test_a_task_mining_form_keeps_the_rules_that_it_does_not_show(studio):
     studio.scratch.write("recordings/monday.csv", "x\n")
     studio.configure("sources: {drop: {type: files, path: recordings}}")

@@ -22,6 +22,18 @@ def longest_waits(published: Snapshot, log: str, count: int) -> list[Row]:
     return _rows(published, log, "edges", f"from {{table}} order by count * mean_seconds desc limit {count:d}")
 
 
+def conforming_share(published: Snapshot, log: str) -> float:
+    """Returns the share of cases that follow the log's model."""
+    query = "select coalesce(avg((deviation_count = 0)::int), 0) as share from {table}"
+    return float(_rows(published, log, "cases", query)[0]["share"])
+
+
+def commonest_deviations(published: Snapshot, log: str, count: int) -> list[Row]:
+    """Returns the `activity` and `kind` of the deviations that the most `cases` have."""
+    query = "select activity, kind, count(distinct case_id) as cases from {table} group by all order by 3 desc, 1, 2"
+    return _rows(published, log, "deviations", f"{query} limit {count:d}")
+
+
 def task_outcomes(published: Snapshot, pipeline: str) -> Row:
     """Returns the `people` who did tasks, the `complete` and `incomplete` instances, and the `median_seconds`."""
     query = """

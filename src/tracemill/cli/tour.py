@@ -26,6 +26,8 @@ def print_tour(project: Project, folder: Path) -> None:
     )
     # A demo may have been edited.
     _print_checks(project)
+    if project.log("p2p").selection.log.kpis.model:
+        _print_conformance(published)
     if "desktop" in project.settings.pipelines:
         _print_desktop_work(published)
     if "batch" in project.settings.pipelines:
@@ -50,6 +52,13 @@ def _print_checks(project: Project) -> None:
             ["control", "items that violate it"],
             [[checks[name].description, counts.violated] for name, counts in check_results.counts(selection).items()],
         )
+
+
+def _print_conformance(published: Snapshot) -> None:
+    deviations = highlights.commonest_deviations(published, "p2p", 5)
+    share = highlights.conforming_share(published, "p2p")
+    print(f"\n{share:.0%} of the items follow the BPMN model. Where the others leave it most often:\n")
+    print_table(["step", "is", "items"], [[row["activity"], row["kind"], row["cases"]] for row in deviations])
 
 
 def _print_desktop_work(published: Snapshot) -> None:

@@ -7,9 +7,10 @@ from pathlib import Path
 from tracemill.demo.automic import write_automic
 from tracemill.demo.desktop import workdays, write_recordings
 from tracemill.demo.erp import write_erp
+from tracemill.demo.reference_model import PURCHASING
 from tracemill.demo.story import simulate
 from tracemill.errors import SettingsError
-from tracemill.project.starter.sap import model_settings
+from tracemill.project.starter.sap import model_settings, with_reference_model
 
 __all__ = ["write_demo"]
 
@@ -33,7 +34,7 @@ def write_demo(folder: Path, *, now: datetime | None = None) -> None:
 
 
 def write_settings(folder: Path) -> None:
-    """Writes tracemill.yaml: the purchase-to-pay model for the folder's erp.db, and the demo's other pipelines."""
+    """Writes tracemill.yaml, with purchase-to-pay for the folder's erp.db and the other pipelines, and a BPMN model."""
     extension = files(__name__).joinpath("tracemill.yaml.jinja").read_text("utf-8")
     text, _ = model_settings("sap-p2p", str(folder / "erp.db"), folder, extension=extension)
-    (folder / "tracemill.yaml").write_text(text, "utf-8")
+    (folder / "tracemill.yaml").write_text(with_reference_model(PURCHASING, text, folder), "utf-8")

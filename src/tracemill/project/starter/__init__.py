@@ -6,7 +6,7 @@ from pathlib import Path
 from tracemill.errors import SettingsError
 from tracemill.project.starter.origins import open_origin
 from tracemill.project.starter.proposal import propose
-from tracemill.project.starter.sap import model_settings
+from tracemill.project.starter.sap import REFERENCE_MODELS, model_settings, with_reference_model
 
 __all__ = ["write_starter"]
 
@@ -32,6 +32,8 @@ def write_starter(
         text, notes = proposal.text, [*opened.notes, *proposal.cautions, *proposal.notes]
     try:
         folder.mkdir(parents=True, exist_ok=True)
+        if template is not None:
+            text = with_reference_model(REFERENCE_MODELS[template], text, folder)
         settings.write_text(text, "utf-8")
         if not ignored.exists():
             ignored.write_text(".tracemill/\n", "utf-8")

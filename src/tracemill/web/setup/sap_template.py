@@ -1,6 +1,8 @@
 """Adds a ready model of an SAP process to the project: an extract, an event log and a dashboard."""
 
+import json
 import re
+from pathlib import PurePosixPath
 from typing import Any, Literal
 
 from fastapi import APIRouter, Request, Response
@@ -8,6 +10,7 @@ from fastapi.concurrency import run_in_threadpool
 
 from tracemill.errors import SettingsError
 from tracemill.project.settings_file.editing import Change
+from tracemill.project.starter.sap.reference_models import REFERENCE_MODELS, keep_reference_model
 from tracemill.server.access import Admin, RequestContext
 from tracemill.server.bodies import Body
 from tracemill.web.model.saving import put_pipeline
@@ -56,19 +59,19 @@ def template_page(request: Request, context: Admin, template: Template = "sap-p2
 @router.post("/trial")
 async def try_template(context: Admin, form: TemplateForm) -> dict[str, Any]:
     """Says which tables the model would load from the source, and what it would leave out."""
-    change, (loads, *notes) = await _change(context, form)
+    change, (loads, *notes) = await _change(context, form, is_trial=True)
     await run_in_threadpool(context.room.preview, change, form.revision)
     return {"message": f"It works. {loads}", "warnings": notes}
 
 
 @router.post("")
 async def add_template(context: Admin, form: TemplateForm) -> Response:
-    change, _ = await _change(context, form)
+    change, _ = await _change(context, form, is_trial=False)
     await run_in_threadpool(context.room.edit, change, form.revision, context.account.name)
     return saved(context, "model", pipeline=form.extract)
 
 
-async def _change(context: RequestContext, form: TemplateForm) -> tuple[Change, list[str]]:
+async def _change(context: RequestContext, form: TemplateForm, *, is_trial: bool) -> tuple[Change, list[str]]:
     """Asks the source for the model's tables. Returns the change to the settings, and the notes."""
     if not re.fullmatch("[A-Za-z_][A-Za-z0-9_]*", form.extract):
         raise SettingsError("The name of the extract goes into SQL, so write only letters, digits and _.")
@@ -80,6 +83,13 @@ async def _change(context: RequestContext, form: TemplateForm) -> tuple[Change, 
     family = await run_in_threadpool(source_kind, context, form.source)
     choices = {"template": form.template, "source": form.source, "family": family, "encoding": form.encoding or None}
     sections, notes = await ask(context, form.source, "sap_model", names=names, **choices)
+    log = sections["pipelines"][form.log]
+    # The settings may name only a model that is stored, and a trial stores nothing.
+    if (model := log.pop("model", None)) and not is_trial:
+        outline, name = REFERENCE_MODELS[form.template], PurePosixPath(model).name
+        log["model"] = await run_in_threadpool(
+            keep_reference_model, outline, json.dumps(log), context.project.folder, name
+        )
 
     def change(document: Any) -> None:
         # The zone goes on the source only if that cannot move the times of another pipeline.

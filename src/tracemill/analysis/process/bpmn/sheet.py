@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from tracemill.analysis.process.bpmn.grid import Edge, arrange
+from tracemill.analysis.process.bpmn.grid import Edge, Grid, arrange
 from tracemill.pipelines.eventlog.conformance.diagram import EVENTS, GATEWAYS, Bounds, Flow, Node, Point
 
 Size = tuple[float, float]
@@ -56,9 +56,7 @@ class Sheet:
         # Each lane repeats those rows of the grid that it needs.
         lane_of = _lane_numbers([self._nodes[node] for node in grid.rows], edges, lanes)
         rows = {node: (lane_of[node], row) for node, row in grid.rows.items()}
-        tracks = {
-            edge.id: (lane_of[self._track_holder(edge, grid.rows, grid.tracks)], grid.tracks[edge.id]) for edge in edges
-        }
+        tracks = {edge.id: self._track(edge, grid, lane_of) for edge in edges}
         in_order = sorted({*rows.values(), *tracks.values()})
         numbers = {row: number for number, row in enumerate(in_order)}
         self._columns = {node: grid.columns[host] for node, host in self._hosts.items()}
@@ -73,17 +71,23 @@ class Sheet:
 
         self._xs: dict[int, float] = {}
         self._channels: dict[_Port, float] = {}
-        self.width = self._space_columns()
+        self.width = self._space_columns(flows)
         self._ys: dict[int, float] = {}
         self.lane_heights = self._space_rows([lane for lane, _ in in_order], len(lanes))
         self.height = sum(self.lane_heights)
         self.nodes = [replace(node, bounds=self._bounds(node.id), label_bounds=self._label(node)) for node in nodes]
         self.flows = [self._drawn(flow, routes[flow.id]) for flow in flows]
 
-    def _track_holder(self, edge: Edge, rows: dict[str, int], tracks: dict[str, int]) -> str:
-        """Returns the end of an edge in whose lane it runs. It changes lanes at a gateway, if it has one."""
-        on_track = [node for node in (edge.source, edge.target) if rows[node] == tracks[edge.id]]
-        return min(on_track or [edge.source], key=lambda node: not self._is_box(node))
+    def _track(self, edge: Edge, grid: Grid, lane_of: dict[str, int]) -> tuple[int, int]:
+        """Returns the lane and the row that an edge runs along. It changes lanes at a gateway, if it has one."""
+        row = grid.tracks[edge.id]
+        ends = (edge.source, edge.target) if self._is_box(edge.source) else (edge.target, edge.source)
+        if on_track := [node for node in ends if grid.rows[node] == row]:
+            return lane_of[on_track[0]], row
+        if grid.columns[edge.target] < grid.columns[edge.source] and lane_of[edge.target] < lane_of[edge.source]:
+            # A way back to a higher lane passes below the way down, which it would otherwise cross.
+            row = 2 * max(grid.tracks.values()) + len(grid.rows) - row
+        return lane_of[edge.source], row
 
     def _is_box(self, node: str) -> bool:
         return self._nodes[node].kind not in (*GATEWAYS, "place", "boundary")
@@ -110,7 +114,7 @@ class Sheet:
         self._verticals |= dict.fromkeys(cells, owner)
         return True
 
-    def _space_columns(self) -> float:
+    def _space_columns(self, flows: Sequence[Flow]) -> float:
         widths: dict[int, float] = defaultdict(float)
         for node, column in self._columns.items():
             widths[column] = max(widths[column], self._sizes[node][0])
@@ -118,11 +122,15 @@ class Sheet:
         # Within a gutter, the lines of the column on its left come first.
         for port in sorted({port for port, _ in self._detours}, key=lambda port: (-port.side, port)):
             gutters[self._columns[port.node] + (port.side > 0)].append(port)
+        for_labels: dict[int, float] = defaultdict(float)
+        for flow in flows:
+            if (column := self._columns[flow.target]) == self._columns[flow.source] + 1:
+                for_labels[column] = max(for_labels[column], _label_width(flow) + 12)
         x = 0.0
         for column in range(max(widths, default=0) + 2):
             ports = gutters[column]
             self._channels |= {port: x + _GUTTER // 2 + at * _CHANNEL for at, port in enumerate(ports)}
-            x += _GUTTER + max(len(ports) - 1, 0) * _CHANNEL
+            x += max(_GUTTER + max(len(ports) - 1, 0) * _CHANNEL, for_labels[column])
             self._xs[column] = x + widths[column] / 2
             x += widths[column]
         return x
@@ -177,7 +185,7 @@ class Sheet:
         leaving, entering = self._to_track(route.exit, route.track), self._to_track(route.entry, route.track)
         label = None
         if flow.name:
-            (x, y), width = leaving[-1], min(_LABEL_WIDTH, 8 * len(flow.name))
+            (x, y), width = leaving[-1], _label_width(flow)
             height = _LABEL_HEIGHT if width == _LABEL_WIDTH else _LABEL_HEIGHT // 2
             label = Bounds(x + 6 if route.exit.side > 0 else x - 6 - width, y - height - 4, width, height)
         return replace(flow, waypoints=(*leaving, *reversed(entering)), label_bounds=label)
@@ -195,6 +203,10 @@ class Sheet:
             return [at_side, (channel, y), (channel, track_y)]
         under = y + height / 2 + _LABEL_HEIGHT
         return [(x, y + height / 2), (x, under), (channel, under), (channel, track_y)]
+
+
+def _label_width(flow: Flow) -> int:
+    return min(_LABEL_WIDTH, 8 * len(flow.name))
 
 
 def _lane_numbers(nodes: Iterable[Node], edges: Sequence[Edge], lanes: Sequence[str]) -> dict[str, int]:
