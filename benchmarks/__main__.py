@@ -11,6 +11,7 @@ BENCHMARKS = (
     "eventlog",
     "pages",
     "answers",
+    "model_discovery",
     "delta",
     "workload",
     "gantt",
