@@ -11,6 +11,7 @@ BENCHMARKS = (
     "eventlog",
     "pages",
     "answers",
+    "conformance",
     "model_discovery",
     "delta",
     "workload",

@@ -68,8 +68,7 @@ def test_fitness_is_a_column_like_any_other(built):
 def test_a_filtered_log_has_the_deviations_of_its_cases(built):
     with built.open() as project:
         kept = project.log("flow").filter({"column": "case_id", "values": ["extra", "skips"]})
-        with kept.filter({"drop_events": {"activity": ["order"]}}).stream("deviations") as batches:
-            rows = batches.read_all().to_pylist()
+        rows = kept.filter({"drop_events": {"activity": ["order"]}}).deviations().to_pylist()
     assert [tuple(row.values()) for row in rows] == [
         ("extra", "extra", "Block", 2, "Order"),
         ("skips", "skipped", "Goods", 3, "Goods"),
