@@ -96,7 +96,7 @@ def test_a_log_keeps_its_run_and_exports_what_is_left(scratch, tmp_path):
         text = (tmp_path / name).read_text(encoding="utf-8")
         assert "Step 0" in text and not any(spelling in text for spelling in ('"B"', ">B<", ",B,"))
     assert log.map()._repr_svg_() == (tmp_path / "l.svg").read_text(encoding="utf-8")
-    with pytest.raises(SettingsError, match=r"\.xes, \.xes\.gz, \.svg, \.csv"):
+    with pytest.raises(SettingsError, match=r"\.xes, \.xes\.gz, \.svg, \.bpmn, \.csv"):
         log.export(tmp_path / "l.pdf")
 
 
