@@ -7,11 +7,12 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent import futures
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
+from typing import Any
 
 from distributed import Client, Future, KilledWorker
 
 from tracemill.engine import worker
-from tracemill.engine.jobs import Job, JobRunner, Written
+from tracemill.engine.jobs import Job, JobRunner, Result
 from tracemill.engine.settings import EngineSettings
 from tracemill.errors import EngineError
 
@@ -87,7 +88,7 @@ class Cluster:
             if problem and not isinstance(problem, OSError):
                 raise EngineError(f"The Dask worker {address} cannot be used: {problem}")
 
-    def perform(self, jobs: Sequence[Job]) -> Iterator[Written]:
+    def perform(self, jobs: Sequence[Job[Result]]) -> Iterator[Result]:
         payloads = [pickle.dumps((self._runner, job)) for job in jobs]
         with self._reaching_scheduler():
             submitted = [
@@ -95,16 +96,15 @@ class Cluster:
                 for number, payload in enumerate(payloads)
             ]
         for future in submitted:
-            written = self._result(future)
+            result: Result = self._result(future)
             future.release()  # Otherwise Dask would run the job again if its worker died.
-            yield written
+            yield result
 
-    def _result(self, future: Future) -> Written:
+    def _result(self, future: Future) -> Any:
         while True:
             self._raise_if_stopped()
             try:
-                written: Written = future.result(_POLL_SECONDS)
-                return written
+                return future.result(_POLL_SECONDS)
             except TimeoutError:
                 # The job itself may have timed out, as on a network file system, rather than this wait.
                 if future.status == "error" and isinstance(job_error := future.exception(), TimeoutError):

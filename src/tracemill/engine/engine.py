@@ -1,15 +1,19 @@
 """The engine, to which a pipeline hands its jobs. It runs them in local threads or on a Dask cluster."""
 
+import os
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
 from typing import Protocol
 
-from tracemill.engine.jobs import Job, JobRunner, Written
+from tracemill.engine.jobs import Job, JobRunner, Result
 from tracemill.engine.settings import EngineSettings
 from tracemill.errors import SettingsError
 from tracemill.store.runs.run import Run
+
+LOCAL_SLOTS = min(os.cpu_count() or 1, 8)
+"""The most jobs that run side by side without a cluster."""
 
 _POLL_SECONDS = 0.1
 
@@ -19,7 +23,7 @@ class Engine(Protocol):
     def slots(self) -> int:
         """The number of jobs that the engine runs at once."""
 
-    def perform(self, jobs: Sequence[Job]) -> Iterator[Written]:
+    def perform(self, jobs: Sequence[Job[Result]]) -> Iterator[Result]:
         """Runs the jobs, and yields one result for each in the jobs' order."""
 
 
@@ -55,9 +59,9 @@ class _Threads:
         self._runner = runner
         self._raise_if_stopped = raise_if_stopped
 
-    def perform(self, jobs: Sequence[Job]) -> Iterator[Written]:
+    def perform(self, jobs: Sequence[Job[Result]]) -> Iterator[Result]:
         for future in [self._pool.submit(self._runner.attempt, job) for job in jobs]:
             self._raise_if_stopped()
             while not wait([future], _POLL_SECONDS).done:
                 self._raise_if_stopped()
-            yield future.result()
+            yield future.result()[0]

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeAlias, TypeVar
 
 import duckdb
 
@@ -18,11 +19,22 @@ from tracemill.errors import RunCancelledError
 from tracemill.memory import Memory
 
 _WATCH_SECONDS = 0.2
+_OPEN_MARKER = "open"
 
+Result = TypeVar("Result")
 Written = list[tuple[str, Path]]
-"""A job's result: the Parquet files that it wrote, each with the name of its table."""
-Job = Callable[[duck.Connection, Path], Written]
-"""A picklable function that gets its own database and an empty folder, and changes nothing outside that folder."""
+"""The usual result of a job: the Parquet files that it wrote, each with the name of its table."""
+Job: TypeAlias = Callable[[duck.Connection, Path], Result]
+"""A picklable function that gets its own database and an empty folder, and changes nothing outside that folder.
+
+Its result is small, and names the files that it wrote.
+"""
+
+
+def raise_if_ended(out: Path) -> None:
+    """Ends the job that was given the folder `out`, if its run has ended. Only its SQL is interrupted otherwise."""
+    if not (out.parent / _OPEN_MARKER).exists():
+        raise RunCancelledError("The run that this job belongs to has ended.")
 
 
 @dataclass(frozen=True)
@@ -46,23 +58,19 @@ class JobRunner:
     def is_open(self) -> bool:
         return self._open_marker.exists()
 
-    def new_folder(self) -> Path:
-        folder = self.folder / uuid.uuid4().hex
-        folder.mkdir()
-        return folder
-
-    def attempt(self, job: Job) -> Written:
-        if not self.is_open:
-            raise RunCancelledError("The run that this job belongs to has ended.")
-        out = self.new_folder()
+    def attempt(self, job: Job[Result]) -> tuple[Result, Path]:
+        """Returns the job's result, and the folder that holds its files."""
+        out = self.folder / uuid.uuid4().hex
+        raise_if_ended(out)
+        out.mkdir()
         with self.memory.connect(out / "spill") as db, self._interrupting_once_closed(db):
             if self.single_threaded:
                 db.execute("set threads = 1")
-            return job(db, out)
+            return job(db, out), out
 
     @property
     def _open_marker(self) -> Path:
-        return self.folder / "open"
+        return self.folder / _OPEN_MARKER
 
     @contextmanager
     def _interrupting_once_closed(self, db: duck.Connection) -> Iterator[None]:

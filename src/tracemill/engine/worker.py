@@ -4,7 +4,6 @@ import pickle
 from importlib.metadata import version
 from pathlib import Path
 
-from tracemill.engine.jobs import Written
 from tracemill.errors import EngineError
 from tracemill.system.disk import sync
 
@@ -32,11 +31,11 @@ def check(wanted: dict[str, str], folder: str) -> None:
         ) from None
 
 
-def perform(wanted: dict[str, str], folder: str, payload: bytes) -> Written:
-    """Runs the pickled job in `payload`, and returns the files that it wrote."""
+def perform(wanted: dict[str, str], folder: str, payload: bytes) -> object:
+    """Runs the pickled job in `payload`, and returns its result."""
     check(wanted, folder)  # This worker may have joined since the run began.
     runner, job = pickle.loads(payload)
-    written: Written = runner.attempt(job)
-    for _, file in written:
+    result, out = runner.attempt(job)
+    for file in filter(Path.is_file, out.iterdir()):
         sync(file)  # Another machine reads the file next, and this worker may be gone by then.
-    return written
+    return result

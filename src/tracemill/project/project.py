@@ -256,7 +256,7 @@ class Project:
         from tracemill.pipelines.taskmining.intake.admission import Admission
         from tracemill.pipelines.taskmining.intake.uploads import as_upload, store_uploads
 
-        with closing(Admission(pipeline, self.settings.task_mining(pipeline), self.pipeline_context)) as admission:
+        with closing(Admission.of(pipeline, self.settings.task_mining(pipeline), self.pipeline_context)) as admission:
             (outcome,) = store_uploads([as_upload(events)], admission, self.store.inbox(pipeline))
         if isinstance(outcome, TracemillError):
             raise outcome

@@ -10,6 +10,7 @@ from tracemill.pipelines.taskmining.derived.derivation import Derivation
 from tracemill.pipelines.taskmining.intake.arrivals import USERS_FROM_FILES, Arrivals
 from tracemill.pipelines.taskmining.intake.privacy import erased_users, name_pattern, person, tombstone
 from tracemill.pipelines.taskmining.privacy_rules.settings import retention_limit
+from tracemill.pipelines.taskmining.sessions.loading import load
 from tracemill.pipelines.taskmining.sessions.program_names import ProgramNames
 from tracemill.pipelines.taskmining.sessions.session_store import SessionStore
 from tracemill.pipelines.taskmining.settings import TaskMining
@@ -83,8 +84,8 @@ class Processing:
             arrivals = Arrivals(self._pipeline, run, self._context, self._set_aside, name)
             arrivals.gather(files=files)
         with run.step("sessions"):
-            self._program_names.add(arrivals.events)
-            self._stored.add(arrivals.events)
+            self._program_names.add(arrivals.processes)
+            load(run, self._stored, arrivals.events, self._context.engine)
         with run.step("erase"):
             self._erase_forgotten()
             self._erase_expired()

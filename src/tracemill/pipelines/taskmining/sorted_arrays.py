@@ -52,5 +52,17 @@ def spread(values: pa.Array, starts: Cells) -> pa.Array:
     return values.take(pc.subtract(pc.cumulative_sum(flat(starts).cast(pa.int32())), 1))
 
 
+def repeated(values: Cells, counts: Cells) -> pa.Array:
+    """Repeats each value as often as its count says, which must be at least 1."""
+    return pc.run_end_decode(pa.RunEndEncodedArray.from_arrays(pc.cumulative_sum(flat(counts)), flat(values)))
+
+
+def ranges(starts: Cells, counts: Cells) -> pa.Array:
+    """Returns all numbers of some ranges, one range after the other. No range may be empty."""
+    before = pc.subtract(pc.cumulative_sum(flat(counts)), flat(counts))
+    shifts = repeated(pc.subtract(flat(starts), before), counts)
+    return pc.add(numbers(len(shifts)), shifts)
+
+
 def where(marks: Cells) -> pa.Array:
     return pc.indices_nonzero(flat(marks)).cast(pa.int64())

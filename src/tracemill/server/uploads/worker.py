@@ -84,7 +84,7 @@ class _UploadWriter:
         try:
             if pipeline not in self._admissions:
                 rules = project.settings.task_mining(pipeline)
-                self._admissions[pipeline] = Admission(pipeline, rules, project.pipeline_context)
+                self._admissions[pipeline] = Admission.of(pipeline, rules, project.pipeline_context)
             receipts = store_uploads(uploads, self._admissions[pipeline], project.store.inbox(pipeline))
         except Exception as error:
             if isinstance(error, TracemillError) or len(group) < 2:

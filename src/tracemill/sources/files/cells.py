@@ -50,6 +50,8 @@ class InputFile:
     warn: Callable[[str], None]
     cleanup: ExitStack
     """Holds the open streams, and is closed when the read ends."""
+    rows: range | None = None
+    """The only rows to read, counted from 0. Parquet alone can skip to them."""
     warned: set[str] = field(default_factory=set)
 
     def warn_once(self, message: str) -> None:

@@ -9,7 +9,7 @@ import re
 import threading
 import zlib
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path, PurePosixPath
@@ -18,7 +18,7 @@ import duckdb
 import pyarrow as pa
 
 from tracemill import duck
-from tracemill.errors import RunCancelledError, SettingsError, SourceError, SourceUnavailableError
+from tracemill.errors import DataError, RunCancelledError, SettingsError, SourceError, SourceUnavailableError
 from tracemill.sources.conditions import Condition, Verbatim
 from tracemill.sources.files import jsonfile, jsonlines, parquet, workbook, xes
 from tracemill.sources.files.cells import Cells, InputFile, without_problems
@@ -49,26 +49,29 @@ _READERS: dict[str, Callable[[InputFile], Cells]] = {
     ".xlsx": workbook.read,
     ".xes": xes.read,
 }
+_LINE_BY_LINE = (".csv", ".tsv", ".txt", ".jsonl", ".ndjson")
 # Hidden files, and the lock files of Office.
 _IGNORED = (".", "~$")
 _BEFORE_ANY_ROW = (duckdb.ParserException, duckdb.BinderException, duckdb.CatalogException)
 
 
 class Folder:
-    def __init__(self, path: Path) -> None:
-        self._path = Path(path)
+    def __init__(self, path: Path, *, rows: range | None = None) -> None:
+        """With `rows`, one of a file's `row_ranges`, a read gives only those."""
+        self.path = Path(path)
+        self._rows = rows
         self._interrupted = threading.Event()
 
     def files(self, pattern: str) -> list[SourceFile]:
         root = self._root()
         if Path(pattern).anchor or ".." in Path(pattern).parts or not Path(pattern).parts:
-            raise SettingsError(f"{pattern!r} is not inside the folder {self._path}. Change the source's `path`.")
+            raise SettingsError(f"{pattern!r} is not inside the folder {self.path}. Change the source's `path`.")
         try:
             paths = [root / pattern] if os.path.isfile(root / pattern) else root.glob(_glob(pattern))  # noqa: PTH113
             names = {path.relative_to(root).as_posix() for path in paths if _is_visible_file(path, root)}
             found = [_source_file(name, root / name) for name in names]
         except OSError as error:
-            raise SourceUnavailableError(f"The folder {self._path} cannot be listed: {error}.") from None
+            raise SourceUnavailableError(f"The folder {self.path} cannot be listed: {error}.") from None
         return sorted(found, key=lambda file: (file.modified_at, file.name))
 
     def tables(self, pattern: str = "*") -> list[TableSummary]:
@@ -89,6 +92,24 @@ class Folder:
     def read(self, selection: Selection, sink: Sink) -> None:
         for chunk in self._chunks(selection, sink.warn):
             sink.write(chunk)
+
+    def streamed_bytes(self, name: str) -> int | None:
+        """Returns the size of a file that a lenient read takes a piece at a time, and None for any other."""
+        if _extension(name) in _LINE_BY_LINE or name.lower().endswith(".parquet"):
+            with suppress(OSError):
+                return (self.path / name).stat().st_size
+        return None
+
+    def row_ranges(self, name: str, multiple: int) -> list[range]:
+        """Returns ranges of rows that can be read apart, each beginning at a `multiple`. Only Parquet has them."""
+        return parquet.row_ranges(self.path / name, multiple) if name.lower().endswith(".parquet") else []
+
+    def row_bytes(self, name: str, file_format: FileFormat) -> float:
+        """Returns the mean size in memory of a file's first rows, or 0 if they cannot be read."""
+        with suppress(DataError, SourceError), self._open(name, file_format, lambda _: None) as (_, cells):
+            first = next(_lenient_batches(cells))
+            return float(first.nbytes / max(first.num_rows, 1))
+        return 0
 
     def interrupt(self) -> None:
         self._interrupted.set()
@@ -128,7 +149,7 @@ class Folder:
             yield from _rechunked(alike, schema, selection.chunk_rows)
 
     def _numbered(self, name: str, batches: Iterable[pa.Table]) -> Iterator[pa.Table]:
-        first = 1
+        first = self._rows.start + 1 if self._rows else 1
         for batch in batches:
             if self._interrupted.is_set():
                 raise RunCancelledError(f"Reading {name} was stopped.")
@@ -139,9 +160,9 @@ class Folder:
             first += rows
 
     def _root(self) -> Path:
-        if not self._path.is_dir():
-            raise SourceError(f"There is no folder {self._path}. Create it, or correct the source's `path`.")
-        return self._path.resolve()
+        if not self.path.is_dir():
+            raise SourceError(f"There is no folder {self.path}. Create it, or correct the source's `path`.")
+        return self.path.resolve()
 
     @contextmanager
     def _open(
@@ -150,11 +171,10 @@ class Folder:
         root = self._root()
         path = root / name
         if not _is_visible_file(path, root):
-            raise SourceError(f"The folder {self._path} has no file {name!r}. Check the name and the source's `path`.")
+            raise SourceError(f"The folder {self.path} has no file {name!r}. Check the name and the source's `path`.")
         with ExitStack() as cleanup:
-            file = InputFile(
-                name, path, replace(file_format, types={}) if file_format.lenient else file_format, warn, cleanup
-            )
+            file_format = replace(file_format, types={}) if file_format.lenient else file_format
+            file = InputFile(name, path, file_format, warn, cleanup, self._rows)
             if _extension(name) not in _READERS:
                 file.refuse(None, f"the name must end in one of {', '.join(_READERS)}, with or without .gz.")
             check_types(file)

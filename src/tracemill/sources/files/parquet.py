@@ -1,12 +1,16 @@
 """Reads Parquet, and maps each type to one that Delta can store."""
 
+import bisect
 import io
+import itertools
+import math
 import shutil
 import tempfile
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import lru_cache
+from functools import lru_cache, partial
+from pathlib import Path
 from typing import IO
 
 import duckdb
@@ -43,9 +47,9 @@ def read(file: InputFile) -> Cells:
 
     def batches() -> Iterator[pa.Table]:
         cut: Counter[str] = Counter()
-        row = 1
+        row = file.rows.start + 1 if file.rows else 1
         with _as_data_errors(file):
-            for batch in parquet.iter_batches(batch_size=32_768, use_threads=False):
+            for batch in _batches(parquet, file.rows):
                 parts = _isolate_bad_rows(batch, columns, cut, row)
                 if file.format.lenient:
                     yield pa.concat_tables(parts).combine_chunks()
@@ -57,6 +61,36 @@ def read(file: InputFile) -> Cells:
                 file.warn_once(f"{file.name}, column {name!r}: {count:,} times lost their nanoseconds.")
 
     return Cells(columns, batches, lambda row: f"row {row}")
+
+
+def row_ranges(path: Path, multiple: int) -> list[range]:
+    """Cuts a file's rows into ranges that begin at a `multiple`, and are worth reading apart. A bad file gives none."""
+    try:
+        sizes = _row_group_sizes(pq.read_metadata(path))
+    except (pa.ArrowException, OSError, UnicodeError):
+        return []
+    # A range's reader decodes the rows before it in its first row group for nothing.
+    step, total = multiple * max(1, math.ceil(max(sizes, default=0) / multiple)), sum(sizes)
+    return [range(start, min(start + step, total)) for start in range(0, total, step)]
+
+
+def _row_group_sizes(footer: pq.FileMetaData) -> list[int]:
+    return [footer.row_group(number).num_rows for number in range(footer.num_row_groups)]
+
+
+def _batches(parquet: pq.ParquetFile, rows: range | None) -> Iterator[pa.RecordBatch]:
+    read = partial(parquet.iter_batches, batch_size=32_768, use_threads=False)
+    if rows is None:
+        yield from read()
+        return
+    starts = [0, *itertools.accumulate(_row_group_sizes(parquet.metadata))]
+    first = bisect.bisect_right(starts, rows.start) - 1
+    position = starts[first]
+    for batch in read(row_groups=range(first, parquet.num_row_groups)):
+        if len(wanted := batch[max(rows.start - position, 0) : rows.stop - position]):
+            yield wanted
+        if (position := position + len(batch)) >= rows.stop:
+            return
 
 
 def arrow_tables(table: pa.Table, place: str) -> Iterator[pa.Table]:

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import secrets
+from dataclasses import dataclass
 from pathlib import Path
 
 from tracemill.errors import StoreError
@@ -41,10 +42,30 @@ def read_key(file: Path) -> bytes:
         file.touch(mode=0o600)
         file.write_text(secrets.token_hex(32) + "\n", encoding="ascii")
         sync(file)
-    key = (os.environ[KEY_VARIABLE].encode() if KEY_VARIABLE in os.environ else file.read_bytes()).strip()
+    key = _stored_key(file)
     if len(key) < _SHORTEST_KEY:
         raise StoreError(f"The pseudonym key in {_origin(file)} is too short. Use at least {_SHORTEST_KEY} characters.")
     return key
+
+
+@dataclass(frozen=True)
+class KeyReference:
+    """Tells another process where to find a key, so that the key itself crosses no network."""
+
+    file: Path
+    fingerprint: str
+
+    def read(self) -> bytes | None:
+        """Returns the key, or None if this process has no key or another one."""
+        try:
+            key = _stored_key(self.file)
+        except OSError:
+            return None
+        return key if key_fingerprint(key) == self.fingerprint else None
+
+
+def _stored_key(file: Path) -> bytes:
+    return (os.environ[KEY_VARIABLE].encode() if KEY_VARIABLE in os.environ else file.read_bytes()).strip()
 
 
 def key_fingerprint(key: bytes) -> str:

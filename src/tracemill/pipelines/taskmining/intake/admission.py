@@ -1,12 +1,15 @@
 """Turns incoming rows into events that may be stored. All of it happens in memory."""
 
 import hmac
+from collections.abc import Callable
+from typing import Self
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from tracemill import duck
 from tracemill.pipelines.protocol import PipelineContext
+from tracemill.pipelines.taskmining.dictionary_arrays import decoded
 from tracemill.pipelines.taskmining.intake.privacy import protect, without_erased_users
 from tracemill.pipelines.taskmining.intake.screening import (
     CONTENT_HASH,
@@ -34,17 +37,23 @@ def screened_by(chunk: pa.Table) -> str | None:
 
 class Admission:
     def __init__(
-        self, name: str, pipeline: TaskMining, context: PipelineContext, *, users_from_files: bool = False
+        self, rules: IntakeRules, key: bytes, tombstones: Callable[[], set[str]], *, users_from_files: bool = False
     ) -> None:
-        self.rules = pipeline.intake_rules(context)
-        self._key = context.pseudonym_key()
-        self._tombstone_store = context.tombstones(name)
+        self.rules = rules
+        self.users_from_files = users_from_files
+        self._key = key
+        self._read_tombstones = tombstones
         self.recall_tombstones()
-        self._db = duck.connect()  # It has no folder to spill to, so unmasked rows stay off the disk.
-        self._raw = Screening(self._db, self.rules, users_from_files=users_from_files)
+        self.db = duck.connect()  # It has no folder to spill to, so unmasked rows stay off the disk.
+        self._raw = Screening(self.db, self.rules, users_from_files=users_from_files)
         # A desktop has mapped the columns. And what it masked must not be redacted twice.
-        self._screened = Screening(self._db, IntakeRules(privacy=self.rules.privacy.model_copy(update={"redact": ()})))
-        self._screened_by_older_rules = Screening(self._db, IntakeRules(privacy=self.rules.privacy))
+        self._screened = Screening(self.db, IntakeRules(privacy=self.rules.privacy.model_copy(update={"redact": ()})))
+        self._screened_by_older_rules = Screening(self.db, IntakeRules(privacy=self.rules.privacy))
+
+    @classmethod
+    def of(cls, name: str, pipeline: TaskMining, context: PipelineContext, *, users_from_files: bool = False) -> Self:
+        rules, tombstones = pipeline.intake_rules(context), context.tombstones(name)
+        return cls(rules, context.pseudonym_key(), tombstones.all, users_from_files=users_from_files)
 
     @property
     def unknown_columns(self) -> set[str]:
@@ -55,10 +64,10 @@ class Admission:
         return self._raw.not_allowed_without_address
 
     def close(self) -> None:
-        self._db.close()
+        self.db.close()
 
     def recall_tombstones(self) -> None:
-        self._tombstones = self._tombstone_store.all()
+        self._tombstones = self._read_tombstones()
 
     def has_plain_times(self, chunk: pa.Table) -> bool:
         return self._screening(chunk).has_plain_times(chunk)
@@ -68,6 +77,10 @@ class Admission:
 
         Raises DataError if none of the file or upload can be used.
         """
+        return decoded(self.admit_encoded(chunk, origin))
+
+    def admit_encoded(self, chunk: pa.Table, origin: str) -> pa.Table:
+        """Returns what `admit` does, dictionary-encoded. The dictionaries may hold values of rows that were dropped."""
         screening = self._screening(chunk)
         events = screening.events(chunk, origin)
         if screening is not self._raw and DIGEST in chunk.schema.names:
@@ -77,7 +90,7 @@ class Admission:
         if screening is not self._screened:  # What a desktop has masked may no longer meet `allow`.
             events = screening.allowed(events)
         # Also for a desktop's events, because an older client sends the titles of unknown pages.
-        events = protect(self._db, screening.without_unknown_pages(events), screening.rules.privacy, self._key)
+        events = protect(self.db, screening.without_unknown_pages(events), screening.rules.privacy, self._key)
         return without_erased_users(self._keyed(events), self._tombstones)
 
     def _screening(self, chunk: pa.Table) -> Screening:
@@ -93,5 +106,7 @@ class Admission:
             changes = f"unhex({keyed}) as {CONTENT_HASH}"
             if COPY in events.column_names:  # As `merging` numbers the equal rows of a whole file.
                 changes += f", coalesce(Id, if({PROBLEM} is null, {keyed} || '-' || {COPY}, null)) as Id"
-            events = self._db.from_arrow(events).project(f"* replace ({changes})").to_arrow_table()
+            changed = self.db.from_arrow(events).project(changes).to_arrow_table()
+            for name in changed.column_names:
+                events = events.set_column(events.column_names.index(name), name, changed[name])
         return events.select([name for name in events.column_names if name != COPY])

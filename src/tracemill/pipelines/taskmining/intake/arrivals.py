@@ -2,35 +2,32 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing
-from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from tracemill.duck import quote_identifier, quote_literal
 from tracemill.errors import DataError, SettingsError, SourceError
 from tracemill.pipelines.protocol import PipelineContext, fingerprint
-from tracemill.pipelines.taskmining.columns import RAW
 from tracemill.pipelines.taskmining.intake.admission import Admission
-from tracemill.pipelines.taskmining.intake.caveats import CAVEATS, Caveat, caveat_warnings, count_caveats
+from tracemill.pipelines.taskmining.intake.caveats import Caveat, caveat_warnings
+from tracemill.pipelines.taskmining.intake.file_reading import FileReader, NewFile
+from tracemill.pipelines.taskmining.intake.parcels import ARRIVAL_NUMBER, Parcel
 from tracemill.pipelines.taskmining.intake.privacy import mask_sensitive, without_erased_users
-from tracemill.pipelines.taskmining.intake.screening import ORIGIN, PROBLEM, ROW
+from tracemill.pipelines.taskmining.intake.reading_jobs import Reading, read_in_jobs
+from tracemill.pipelines.taskmining.intake.spool import Spool
 from tracemill.pipelines.taskmining.intake.uploads import UPLOAD
 from tracemill.pipelines.taskmining.settings import TaskMining
 from tracemill.pipelines.taskmining.tables import SET_ASIDE_SCHEMA
-from tracemill.sources.protocol import FileSource, Selection, Source, SourceFile
+from tracemill.sources.protocol import FileSource, Source, SourceFile
 from tracemill.sources.pseudonyms import pseudonym
 from tracemill.store.runs.run import Run
 from tracemill.store.tables.staging import Matching, StagedTable
 
-ARRIVAL_NUMBER = "__parcel"
-"""The column that numbers the files and uploads of one run in order of arrival."""
-REREAD = "__reread"
-"""The column that marks events of a file that was read again under new settings. They replace their stored copies."""
 EVENT_BYTES = "event_bytes"
 """The state key for the mean size of an event in memory, in the widest chunk that ever arrived."""
 USERS_FROM_FILES = "users_from_files"
@@ -38,7 +35,6 @@ USERS_FROM_FILES = "users_from_files"
 
 # Raise it when rows that were set aside become readable. Files with such rows are then read once more.
 _READER_VERSION = 2
-_MIN_ROWS_TO_MEASURE = 1000
 _UPLOAD_ROWS_PER_FILE = 100_000
 _INTAKE_SETTINGS = {"columns", "defaults", "encoding", "delimiter", "header_line", "sheet", "privacy"}
 _VIEWING = {"privacy": {"min_group", "per_person"}}
@@ -56,7 +52,9 @@ class Arrivals:
     def __init__(
         self, pipeline: TaskMining, run: Run, context: PipelineContext, set_aside: StagedTable, name: str
     ) -> None:
-        self.events = run.scratch_table(name)
+        self.events = Spool(run.scratch / name)
+        self.processes: dict[str, None] = {}
+        """The values of ProcessName, in order of first arrival."""
         self._pipeline = pipeline
         self._run = run
         self._context = context
@@ -68,7 +66,7 @@ class Arrivals:
     def gather(self, *, files: bool) -> None:
         if files and self._pipeline.source:
             with self._context.open_source(self._pipeline.source, self._run) as source:
-                self._read_files(source)
+                self._read_files(source, self._pipeline.source)
         self._take_uploads()
         self._set_aside.write(pa.concat_tables([SET_ASIDE_SCHEMA.empty_table(), *self._problems]))
         self._run.db.register("_origins", pa.table({"OriginId": pa.array(self._origins, pa.string())}))
@@ -79,7 +77,7 @@ class Arrivals:
         for warning in caveat_warnings(self._caveats):
             self._run.warn(warning)
 
-    def _read_files(self, source: Source) -> None:
+    def _read_files(self, source: Source, source_name: str) -> None:
         pipeline, run = self._pipeline, self._run
         shaping = pipeline.model_dump(mode="json", include=_INTAKE_SETTINGS, exclude=_VIEWING, exclude_defaults=True)
         settings = fingerprint(shaping, pipeline.time_spelling("", self._context))
@@ -91,12 +89,12 @@ class Arrivals:
         if run.state.get("reader_version") != _READER_VERSION:
             for (id,) in run.db.sql(f"select distinct OriginId from {self._set_aside.all_rows}").fetchall():
                 known.pop(id, None)
-        admission = Admission(run.pipeline, pipeline, self._context, users_from_files=run.state[USERS_FROM_FILES])
+        changed = [(id, file) for id, file in present.items() if known.get(id) != file.fingerprint]
+        files = [NewFile(file, id, number, reread) for number, (id, file) in enumerate(changed, 1)]
+        self._origins += [new.id for new in files]
+        admission = Admission.of(run.pipeline, pipeline, self._context, users_from_files=run.state[USERS_FROM_FILES])
         with closing(admission):
-            for id, file in present.items():
-                if known.get(id) != file.fingerprint and self._read_file(source, file, id, admission, reread):
-                    known[id] = file.fingerprint
-            self._caveats[Caveat.ADDRESS_NOT_ALLOWED] += admission.not_allowed_without_address
+            known |= {new.id: new.file.fingerprint for new in self._read(source, source_name, files, admission)}
             if admission.unknown_columns:
                 names = ", ".join(sorted(admission.unknown_columns)[:20])
                 run.warn(f"These columns are unknown and were left out: {names}. Map them under `columns`.", keep=False)
@@ -105,25 +103,52 @@ class Arrivals:
         refused = run.db.sql(f"select OriginId from {self._set_aside.all_rows} where Row is null").fetchall()
         self._origins += [id for (id,) in refused if id and id not in present]
 
-    def _read_file(self, source: Source, file: SourceFile, id: str, admission: Admission, reread: bool) -> bool:
-        """Reads one file. Returns False if the next run should try it again."""
-        self._origins.append(id)
-        problems_before = len(self._problems)
-        self.events.settle()
-        try:
-            selection = Selection(table=file.name, file_format=admission.rules.file_format)
-            source.read(
-                selection, _Sink(lambda rows: self._add(admission.admit(rows, file.name), id, reread), self._run)
+    def _read(self, source: Source, source_name: str, files: list[NewFile], admission: Admission) -> Iterator[NewFile]:
+        """Reads the files, and yields those that the next run need not try again."""
+        run = self._run
+        warn, count = partial(run.warn, keep=False), partial(run.count_read, "events")
+        here = FileReader(source, admission, self.events.folder, warn, count, read_ahead=True)
+        readings, left_by_jobs = read_in_jobs(run, self._context, source_name, files, admission), 0
+        for new in files:
+            try:
+                self._take_file(new, self._parcels(readings[new], admission) if readings.get(new) else [here.read(new)])
+                left_by_jobs += readings.get(new) == []
+            except (DataError, SourceError) as error:
+                warn(str(error))
+                self._problems.append(_file_problem(new.file.name, new.id, error))
+                if not isinstance(error, DataError):
+                    continue
+            yield new
+        if left_by_jobs and self._context.engine:
+            run.warn(
+                f"Dask's workers could not read {left_by_jobs:,} files, so this process did, which is slower. Give "
+                f"them the folder of the source {source_name} at the same path, and the project's pseudonym key."
             )
-        except (DataError, SourceError) as error:
-            self.events.discard_new_rows()
-            del self._problems[problems_before:]
-            self._run.warn(str(error), keep=False)
-            self._problems.append(_file_problem(file.name, id, error))
-            return isinstance(error, DataError)
-        if len(self._problems) > problems_before:
-            self._run.warn(f"{file.name} has rows that cannot be used. `tracemill status` tells why.", keep=False)
-        return True
+
+    def _parcels(self, readings: list[Reading], admission: Admission) -> list[Parcel]:
+        """Returns the parcels that jobs made of one file, and reports what reading it here would have."""
+        for warning in dict.fromkeys(warning for reading in readings for warning in reading.warnings):
+            self._run.warn(warning, keep=False)
+        for reading in readings:
+            admission.unknown_columns.update(reading.unknown_columns)
+            self._run.rows_read["events"] += reading.parcel.rows_read
+        return [reading.parcel for reading in readings]
+
+    def _take_file(self, new: NewFile, parcels: list[Parcel]) -> None:
+        for parcel in parcels:
+            self._take(parcel)
+        if any(parcel.set_aside for parcel in parcels):
+            self._run.warn(f"{new.file.name} has rows that cannot be used. `tracemill status` tells why.", keep=False)
+
+    def _take(self, parcel: Parcel) -> None:
+        self._run.raise_if_stopped()
+        for file, rows in parcel.events.items():
+            self.events.adopt(file, rows)
+        self._problems += [pq.ParquetFile(file).read() for file in parcel.set_aside]
+        self._caveats += parcel.caveats
+        self.processes |= parcel.processes
+        if parcel.event_bytes:
+            self._run.state[EVENT_BYTES] = max(self._run.state.get(EVENT_BYTES, 0), parcel.event_bytes)
 
     def _take_uploads(self) -> None:
         tombstones = self._context.tombstones(self._run.pipeline).all()
@@ -132,7 +157,10 @@ class Arrivals:
             remaining = without_erased_users(rows, tombstones)
             if len(remaining) < len(rows):
                 self._run.erase_history()  # Or the inbox would keep the upload for a rollback.
-            self._add(remaining)
+            self._run.count_read("events", len(remaining))
+            parcel = Parcel(self.events.folder)
+            parcel.add(self._run.db, remaining)
+            self._take(parcel)
 
     def _uploads(self) -> Iterator[list[pa.Table]]:
         """Yields the pending uploads in groups, so that many small ones are written as one file."""
@@ -150,46 +178,6 @@ class Arrivals:
                 group, size = [], 0
         if group:
             yield group
-
-    def _add(self, rows: pa.Table, origin_id: str = "", reread: bool = False) -> None:
-        self._run.count_read("events", len(rows))
-        if ARRIVAL_NUMBER not in rows.column_names:
-            rows = rows.append_column(ARRIVAL_NUMBER, pa.repeat(len(self._origins), len(rows)))
-        good = pc.is_null(rows[PROBLEM])
-        if rows[PROBLEM].null_count < len(rows):
-            self._problems.append(self._as_set_aside(rows.filter(pc.invert(good)), origin_id))
-            rows = rows.filter(good)
-        self._caveats += count_caveats(rows)
-        events = rows.select([name for name in rows.column_names if name not in (PROBLEM, ORIGIN, CAVEATS)])
-        self.events.write(events.append_column(REREAD, pa.repeat(reread, len(rows))))
-        if len(rows) >= _MIN_ROWS_TO_MEASURE:
-            self._run.state[EVENT_BYTES] = max(self._run.state.get(EVENT_BYTES, 0), rows.nbytes // len(rows))
-
-    def _as_set_aside(self, rows: pa.Table, origin_id: str) -> pa.Table:
-        event = ", ".join(
-            f"{quote_literal(name)}: {quote_identifier(name)}" for name in rows.column_names if name in RAW
-        )
-        selected = (
-            f"{ORIGIN}, {ROW}, {PROBLEM}, now(), UserId, SystemUser, "
-            f"json_merge_patch('{{}}', to_json({{{event}}}))::varchar, {quote_literal(origin_id)}"
-        )
-        found = self._run.db.from_arrow(rows).project(selected).to_arrow_table()
-        return found.rename_columns(SET_ASIDE_SCHEMA.names).cast(SET_ASIDE_SCHEMA)
-
-
-@dataclass(frozen=True)
-class _Sink:
-    take: Callable[[pa.Table], None]
-    run: Run
-
-    def expect(self, rows: int) -> None:
-        """Ignores the count, because one file says nothing about the total."""
-
-    def write(self, chunk: pa.Table) -> None:
-        self.take(chunk)
-
-    def warn(self, message: str) -> None:
-        self.run.warn(message, keep=False)
 
 
 def _file_problem(name: str, id: str | None, error: Exception) -> pa.Table:

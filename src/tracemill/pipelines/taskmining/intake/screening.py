@@ -156,10 +156,10 @@ class Screening:
 
     def _mapped(self, chunk: pa.Table, mapping: dict[str, str], origin: str) -> str:
         defaults, present = self.rules.defaults, chunk.column_names
-        users, caveats = self._users(mapping, origin)
+        users, caveats = self._users(chunk, mapping, origin)
         cells = {}
         for column in dict.fromkeys([*mapping, *defaults, *_NEEDED, *self._tested]):
-            choices = [users.get(column) or _cell(mapping, column)]
+            choices = [users.get(column) or _cell(chunk, mapping, column)]
             choices += [quote_literal(defaults[column])] if column in defaults else []
             choices += [_DEFAULT_USER] if column == "SystemUser" and _DEFAULT_USER in present else []
             cells[column] = f"coalesce({', '.join(choices)})"
@@ -178,9 +178,9 @@ class Screening:
         cells[ROW] = ROW_COLUMN
         return f"select {', '.join(f'{sql} as {quote_identifier(name)}' for name, sql in cells.items())} from chunk"
 
-    def _users(self, mapping: dict[str, str], origin: str) -> tuple[dict[str, str], str]:
+    def _users(self, chunk: pa.Table, mapping: dict[str, str], origin: str) -> tuple[dict[str, str], str]:
         """Returns SQL for the cells that name the user, and SQL for the caveat of a row that names none."""
-        cells = {column: _cell(mapping, column) for column in _USERS}
+        cells = {column: _cell(chunk, mapping, column) for column in _USERS}
         default = self.rules.default_user
         # A default UserId overrules each row's SystemUser, so all rows are one person's anyway.
         if not default or mapping.keys().isdisjoint(["UserId"] if "UserId" in self.rules.defaults else _USERS):
@@ -231,9 +231,14 @@ class Screening:
         return sorted("URL" if column == "DomainName" else column for column in self.rules.privacy.tested_columns())
 
 
-def _cell(mapping: dict[str, str], column: str) -> str:
+def _cell(chunk: pa.Table, mapping: dict[str, str], column: str) -> str:
     """Returns SQL for the text of one event column, which is NULL if the input lacks it."""
-    cell = f"nullif({quote_identifier(mapping[column])}::varchar, '')" if column in mapping else "null::varchar"
+    if column not in mapping:
+        return "null::varchar"
+    cell, cells = f"nullif({quote_identifier(mapping[column])}::varchar, '')", chunk[mapping[column]]
+    # Arrow finds out that there is nothing to trim several times faster than DuckDB trims nothing.
+    if column not in _TRIMMED or (cells.type == pa.string() and pc.utf8_trim_whitespace(cells).equals(cells)):
+        return cell
     if column in columns.PERSONAL:  # Such as the line end after a command's output.
         cell = f"trim({cell}, chr(9) || chr(10) || chr(13))"
-    return f"nullif(trim({cell}), '')" if column in _TRIMMED else cell
+    return f"nullif(trim({cell}), '')"

@@ -30,6 +30,7 @@ def redactions(privacy: Privacy) -> list[tuple[str, str]]:
     return [(f"(?i){rule.pattern}", rule.replacement.replace("\\", r"\\")) for rule in privacy.redact]
 
 
+@lru_cache(100_000)
 def other_spellings(name: str, *, machine: bool) -> tuple[str | None, str | None]:
     """Returns a name as a URL shows it, and a machine's name without its domain. Each is None if it is no different."""
     short = without_domain(name)
@@ -38,6 +39,7 @@ def other_spellings(name: str, *, machine: bool) -> tuple[str | None, str | None
     return (None if in_url == short else in_url, None if host == short else host)
 
 
+@lru_cache(100_000)
 def without_domain(name: str) -> str:
     """Returns an account's name without its domain, as titles show it."""
     return re.sub(r"^.*\\|@.*$", "", name) or name

@@ -3,16 +3,15 @@
 The spelling that arrived first stays. It is kept in the run's state, so a delta and a full run label alike.
 """
 
+from collections.abc import Iterable
+
 import pyarrow as pa
 
 from tracemill.duck import quote_identifiers
-from tracemill.pipelines.taskmining.intake.arrivals import ARRIVAL_NUMBER
-from tracemill.pipelines.taskmining.intake.screening import ROW
 from tracemill.pipelines.taskmining.intake.spellings import SPELLINGS, spelled_program, without_extension
 from tracemill.pipelines.taskmining.sessions.session_store import SessionStore
 from tracemill.pipelines.taskmining.tables import HISTORY, LIVE, SESSION
 from tracemill.store.runs.run import Run
-from tracemill.store.tables.staging import StagedTable
 
 
 class ProgramNames:
@@ -22,9 +21,10 @@ class ProgramNames:
         if SPELLINGS not in run.state:
             self._settle_stored()
 
-    def add(self, arrivals: StagedTable) -> None:
-        if arrivals.rows and "ProcessName" in arrivals.schema.names:
-            self._learn(self._processes(arrivals.all_rows, f"min(({ARRIVAL_NUMBER}, {ROW}))"))
+    def add(self, processes: Iterable[str]) -> None:
+        """Takes values of ProcessName in order of arrival."""
+        names = [spelled_program(process, {}) for process in processes]
+        self._run.state[SPELLINGS] = {name.lower(): name for name in reversed(names)} | self._run.state[SPELLINGS]
 
     def drop_unused(self) -> None:
         """Drops the names that no stored event has any more, as after an erasure."""
@@ -34,7 +34,7 @@ class ProgramNames:
     def _settle_stored(self) -> None:
         """Picks the commonest spelling in events of version 0.1.0, and has sessions with another labelled again."""
         self._run.state[SPELLINGS] = {}
-        self._learn(processes := self._processes(self._events, "count(*) desc"))
+        self.add(processes := self._processes(self._events, "count(*) desc"))
         known = self._run.state[SPELLINGS]
         if others := [name for name in processes if spelled_program(name, known) != without_extension(name)]:
             self._run.db.register("_respelled", pa.table({"ProcessName": others}))
@@ -42,10 +42,6 @@ class ProgramNames:
                 f"insert into _outdated_sessions select distinct {quote_identifiers(SESSION)} "
                 f"from {self._events} semi join _respelled using (ProcessName)"
             )
-
-    def _learn(self, processes: list[str]) -> None:
-        names = [spelled_program(process, {}) for process in reversed(processes)]
-        self._run.state[SPELLINGS] = {name.lower(): name for name in names} | self._run.state[SPELLINGS]
 
     def _processes(self, events: str, order: str = "ProcessName") -> list[str]:
         query = f"select ProcessName from {events} where ProcessName is not null group by 1 order by {order}, 1"

@@ -4,8 +4,9 @@ A session always lies in one file, so that any set of files is a batch.
 """
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -13,14 +14,14 @@ import pyarrow.compute as pc
 from tracemill import duck
 from tracemill.duck import quote_identifiers, quote_literal
 from tracemill.pipelines.taskmining.columns import STOPPED, USUAL, cells
-from tracemill.pipelines.taskmining.intake.arrivals import ARRIVAL_NUMBER, EVENT_BYTES, REREAD
+from tracemill.pipelines.taskmining.intake.arrivals import EVENT_BYTES
+from tracemill.pipelines.taskmining.intake.parcels import ARRIVAL_NUMBER, REREAD
 from tracemill.pipelines.taskmining.intake.screening import CONTENT_HASH, ROW
 from tracemill.pipelines.taskmining.sessions.merging import REOPENED, merge
-from tracemill.pipelines.taskmining.sessions.slicing import slices
 from tracemill.pipelines.taskmining.sorted_arrays import spread, where
 from tracemill.pipelines.taskmining.tables import HISTORY, LIVE, SESSION, SESSIONS, STORED
 from tracemill.store.runs.run import Run
-from tracemill.store.tables.staging import Matching, StagedTable
+from tracemill.store.tables.staging import Matching
 
 ROWS_IN_MEMORY = 500_000
 _ROWS_PER_FILE = 250_000
@@ -42,8 +43,8 @@ class SessionStore:
     def __init__(self, run: Run, gap: timedelta, timeout: timedelta) -> None:
         self._run = run
         self._db = run.db
-        self._gap = gap
-        self._ended_before = datetime.now(UTC) - timeout
+        self.gap = gap
+        self.ended_before = datetime.now(UTC) - timeout
         self.tables = {name: run.amend(name, found_by=["SessionStartUTC"]) for name in STORED}
         for name, table in self.tables.items():
             table.write(STORED[name].empty_table())
@@ -59,13 +60,30 @@ class SessionStore:
         return int(150 + self._run.state.get(EVENT_BYTES, 0))
 
     @property
-    def _rows_in_memory(self) -> int:
-        return self._run.memory.in_arrow(_COPIES_IN_MERGING * self.bytes_per_row, at_most=ROWS_IN_MEMORY)
+    def bytes_to_merge(self) -> int:
+        """The memory that one event takes while it is merged."""
+        return _COPIES_IN_MERGING * self.bytes_per_row
 
-    def add(self, arrivals: StagedTable) -> None:
-        for events in slices(self._run, arrivals, self._rows_in_memory):
+    @property
+    def rows_in_memory(self) -> int:
+        return self._run.memory.in_arrow(self.bytes_to_merge, at_most=ROWS_IN_MEMORY)
+
+    @property
+    def rows_per_file(self) -> int:
+        return self._run.memory.in_arrow(2 * self.bytes_per_row, at_most=_ROWS_PER_FILE)
+
+    def adopt(self, files: Iterable[tuple[str, Path]]) -> None:
+        """Takes files of new sessions that are near no stored one, each with the name of its table."""
+        for table, file in files:
+            self.tables[table].adopt(file)
+        self._db.execute(f"insert into _outdated_sessions select {_KEY} from {self.tables[SESSIONS].new_rows}")
+        for staged in self.tables.values():
+            staged.settle()
+
+    def add(self, slices: Iterable[pa.Table]) -> None:
+        for events in slices:
             self._db.register("_arrived", events)
-            gap = f"to_microseconds({self._gap // timedelta(microseconds=1)})"
+            gap = f"to_microseconds({self.gap // timedelta(microseconds=1)})"
             # Nearness also finds a repeat that names another session than its first copy did.
             near = f"""
                 with spans as (
@@ -93,7 +111,7 @@ class SessionStore:
 
     def archive(self) -> None:
         """Moves the sessions that have timed out into the history table. What was derived from them stays as it is."""
-        ended = f"not Archived and EndUTC < {quote_literal(self._ended_before.isoformat())}"
+        ended = f"not Archived and EndUTC < {quote_literal(self.ended_before.isoformat())}"
         for stored, _ in self._in_groups(f"select * from {self.sessions} where {ended}", _NO_ARRIVALS):
             self._store(stored.sort_by([(name, "ascending") for name in (*SESSION, "Seq")]))
         self._db.execute("create or replace temp table _replaced as from _near")
@@ -104,7 +122,7 @@ class SessionStore:
         db.execute("create or replace temp table _replaced as from _outdated_sessions limit 0")
         for stored, own in self._in_groups(sessions, arrived, keeping or "true"):
             stored = stored.append_column(REOPENED, pa.repeat(keeping is not None, len(stored)))
-            events, replaced = merge(db, stored, own, self._gap) if len(stored) or len(own) else (own, own)
+            events, replaced = merge(db, stored, own, self.gap) if len(stored) or len(own) else (own, own)
             if len(events):
                 db.from_arrow(replaced).insert_into("_replaced")
                 db.from_arrow(self._store(events).select(SESSION)).insert_into("_outdated_sessions")
@@ -120,7 +138,7 @@ class SessionStore:
         db.execute(f"""
             create or replace temp table _near as
             with near as ({sessions}), users as (
-                select UserId, sum(sum(EventCount)) over (order by UserId) // {self._rows_in_memory} as part
+                select UserId, sum(sum(EventCount)) over (order by UserId) // {self.rows_in_memory} as part
                 from near group by UserId
             )
             select {_KEY}, part::bigint as part from near join users using (UserId)""")
@@ -139,26 +157,9 @@ class SessionStore:
         """Writes whole sessions, given in order, and returns their rows of `Sessions`."""
         if not len(events):
             return STORED[SESSIONS].empty_table()
-        starts = pc.equal(events["Seq"], 1)
-        facts = {name: cells(events, name) for name in (*SESSION, "SystemUser", "TimestampUTC", "Duration", "Seq")}
-        stopped = pc.equal(events["EventType"], STOPPED)
-        number = pc.cumulative_sum(starts.cast(pa.int64()))
-        self._db.register(
-            "_facts", pa.table(facts | {"stopped": stopped, "number": number, "derived": events["SessionDerived"]})
-        )
-        sessions = self._db.sql(f"""
-            select any_value(SessionStartUTC), any_value(UserId), any_value(SessionId), min(SystemUser),
-                max({_ENDS}) as ended, count(*), any_value(derived),
-                arg_max(stopped, Seq) or ended < {quote_literal(self._ended_before.isoformat())}
-            from _facts group by number order by number""").to_arrow_table()
-        sessions = sessions.rename_columns(STORED[SESSIONS].names).cast(STORED[SESSIONS])
-        self.tables[SESSIONS].write(sessions)
-        archived = spread(sessions["Archived"].combine_chunks(), starts)
-        rows_per_file = self._run.memory.in_arrow(2 * self.bytes_per_row, at_most=_ROWS_PER_FILE)
-        for name, own in ((HISTORY, archived), (LIVE, pc.invert(archived))):
-            for part in whole_sessions(events.filter(own), rows_per_file):
-                self.tables[name].write(part)
-        return sessions
+        for name, rows in session_tables(self._db, events, self.ended_before, self.rows_per_file):
+            self.tables[name].write(rows)
+        return rows
 
     def _supersede(self, *, outdated: bool) -> None:
         replaced = f"select {_KEY} from _replaced"
@@ -167,6 +168,28 @@ class SessionStore:
             table.settle()
         if outdated:
             self._db.execute(f"insert into _outdated_sessions {replaced}")
+
+
+def session_tables(
+    db: duck.Connection, events: pa.Table, ended_before: datetime, rows_per_file: int
+) -> Iterator[tuple[str, pa.Table]]:
+    """Yields the files that store whole sessions, given in order, each with its table's name. `Sessions` comes last."""
+    starts = pc.equal(events["Seq"], 1)
+    facts = {name: cells(events, name) for name in (*SESSION, "SystemUser", "TimestampUTC", "Duration", "Seq")}
+    stopped = pc.is_in(events["EventType"], pa.array([STOPPED]))
+    number = pc.cumulative_sum(starts.cast(pa.int64()))
+    db.register("_facts", pa.table(facts | {"stopped": stopped, "number": number, "derived": events["SessionDerived"]}))
+    sessions = db.sql(f"""
+        select any_value(SessionStartUTC), any_value(UserId), any_value(SessionId), min(SystemUser),
+            max({_ENDS}) as ended, count(*), any_value(derived),
+            arg_max(stopped, Seq) or ended < {quote_literal(ended_before.isoformat())}
+        from _facts group by number order by number""").to_arrow_table()
+    sessions = sessions.rename_columns(STORED[SESSIONS].names).cast(STORED[SESSIONS])
+    archived = spread(sessions["Archived"].combine_chunks(), starts)
+    for name, own in ((HISTORY, archived), (LIVE, pc.invert(archived))):
+        for part in whole_sessions(events.filter(own) if own.false_count else events, rows_per_file):
+            yield name, part
+    yield SESSIONS, sessions
 
 
 def whole_sessions(events: pa.Table, max_rows: int) -> Iterator[pa.Table]:

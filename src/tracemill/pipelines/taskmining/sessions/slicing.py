@@ -2,54 +2,108 @@
 
 Any split gives the same sessions. This one goes by day, which clusters the files for later deltas, and within a day by
 user. By time alone, every slice would make all sessions under way anew.
+
+An *island* is a stretch of one user's events that no session can reach into or out of. One that touches no stored
+session is *new*, and stays whole. Slices of new islands depend on nothing else, so they can be merged side by side.
 """
 
-from collections.abc import Iterator
+import itertools
+from dataclasses import dataclass
+from datetime import timedelta
+from pathlib import Path
 
 import pyarrow as pa
 
+from tracemill import duck
 from tracemill.duck import quote_literal
-from tracemill.store.runs.run import Run
+from tracemill.pipelines.taskmining.intake import spool
+from tracemill.pipelines.taskmining.intake.spool import WINDOW_MICROSECONDS, Spool
+from tracemill.pipelines.taskmining.sorted_arrays import differs, ranges, where
 from tracemill.store.tables import parquet
-from tracemill.store.tables.staging import StagedTable
 
-_MINUTE = "epoch_us(TimestampUTC) // 60000000"
-_DAY = f"{_MINUTE} // 1440"
-# A user's day stays whole up to this share of a slice, which may overflow by as much. A busier one is cut by minute.
-_WHOLE_SHARE = 1 / 8
-
-
-def slices(run: Run, arrivals: StagedTable, max_rows: int) -> Iterator[pa.Table]:
-    db = run.db
-    if arrivals.rows <= max_rows:
-        yield from [db.sql(f"from {arrivals.all_rows}").to_arrow_table()] if arrivals.rows else []
-        return
-    db.execute(f"create or replace temp table _slices as {_plan(arrivals, max_rows)}")
-    folder = run.scratch / f"{arrivals.name} in slices"
-    # A part at a time, because DuckDB holds rows back for every slice that it has begun.
-    for files in parquet.grouped(arrivals.files, max_rows):
-        sliced = f"""select events.*, __slice from {parquet.scan(files, arrivals.schema)} events
-            join _slices on __user is not distinct from UserId
-                and __day = {_DAY} and {_MINUTE} between __first and __last"""
-        db.execute(f"copy ({sliced}) to {quote_literal(folder)} (format parquet, partition_by (__slice), append)")
-    for part in sorted(folder.iterdir(), key=lambda part: int(part.name.partition("=")[2])):
-        files = [parquet.DataFile(file, 0) for file in part.iterdir()]
-        yield db.sql(f"from {parquet.scan(files, arrivals.schema)}").to_arrow_table()
+_WINDOWS_A_DAY = 86_400_000_000 // WINDOW_MICROSECONDS
+# An island or a user's day stays whole up to this share of a slice. A larger one is cut between windows, and
+# merged slice after slice.
+_WHOLE_SHARE = 1 / 5
+_PLAN = "slices.parquet"
 
 
-def _plan(arrivals: StagedTable, max_rows: int) -> str:
-    """Returns a query that assigns the minutes of each user's day to slices."""
+@dataclass(frozen=True)
+class Slice:
+    folder: Path
+    number: int
+    is_new: bool
+
+    def read(self, db: duck.Connection) -> pa.Table:
+        """Returns the slice's events, dictionary-encoded."""
+        spans = db.sql(
+            f"select file, first_row, events from {parquet.reader([self.folder / _PLAN])} "
+            f"where is_new = {self.is_new} and slice = {self.number} order by file, first_row"
+        ).to_arrow_table()
+        bounds = [*where(differs(spans["file"])).to_pylist(), len(spans)]
+        by_file = (spans[start:end] for start, end in itertools.pairwise(bounds))
+        wanted = ((own["file"][0].as_py(), ranges(own["first_row"], own["events"])) for own in by_file)
+        return spool.read(self.folder, wanted)
+
+
+def slices(db: duck.Connection, arrivals: Spool, stored: str, gap: timedelta, max_rows: int) -> list[Slice]:
+    """Plans the slices. `stored` is the SQL for the stored sessions. Those that are not new must be merged in order."""
+    whole_rows = int(max_rows * _WHOLE_SHARE)
+    db.execute(f"create or replace temp table _windows as {_windows(arrivals, stored, gap, whole_rows)}")
+    plan = arrivals.folder / _PLAN
+    db.execute(f"""
+        copy (
+            with units as (
+                select is_new, UserId, unit, (
+                    sum(sum(events)) over (partition by is_new order by unit // {_WINDOWS_A_DAY}, UserId, unit)
+                    // {max_rows - whole_rows}
+                )::bigint as slice
+                from _windows group by is_new, UserId, unit
+            )
+            select is_new, slice, file, first_row, spans.events
+            from {arrivals.spans} spans join _windows using (UserId, time_window)
+                join units using (is_new, UserId, unit)
+            order by is_new, slice
+        ) to {quote_literal(plan)} (format parquet);
+        drop table _windows""")
+    found = db.sql(f"select distinct slice, is_new from {parquet.reader([plan])} order by slice").fetchall()
+    return [Slice(arrivals.folder, number, is_new) for number, is_new in found]
+
+
+def _windows(arrivals: Spool, stored: str, gap: timedelta, whole_rows: int) -> str:
+    """Returns a query for each user's windows. Those with the same `unit`, a window's number, stay together."""
+    pause = gap // timedelta(microseconds=1)
+    day = f"time_window // {_WINDOWS_A_DAY}"
     return f"""
-        with events as not materialized (
-            select UserId as __user, {_DAY} as __day, {_MINUTE} as minute from {arrivals.all_rows}
-        ), busy as (
-            select __user, __day, true as is_busy from events
-            group by __user, __day having count(*) > {max_rows * _WHOLE_SHARE}
-        ), pieces as (
-            select __user, __day, min(minute) as first, max(minute) as last,
-                sum(count(*)) over (order by __day, __user, first) // {max_rows} as slice
-            from events left join busy using (__user, __day)
-            group by __user, __day, if(is_busy, minute, null)
+        with spans as not materialized (from {arrivals.spans}),
+        stored as not materialized (from {stored}),
+        named as (
+            select UserId, SessionId, last, is_stored
+            from (select UserId, SessionId, max(last) as last from spans where SessionId is not null group by all)
+            left join (select distinct UserId, SessionId, true as is_stored from stored) using (UserId, SessionId)
+        ), windows as (
+            select UserId, time_window, min(first) as first, max(greatest(spans.last, named.last)) + {pause} as reach,
+                sum(events) as events, bool_or(is_stored) is true as names_stored
+            from spans left join named using (UserId, SessionId) group by UserId, time_window
+        ), marked as (
+            select *, first > max(reach) over before as apart from windows
+            window before as (
+                partition by UserId order by time_window rows between unbounded preceding and 1 preceding
+            )
+        ), placed as (
+            select *, max(time_window) filter (apart is not false) over so_far as island
+            from marked window so_far as (partition by UserId order by time_window rows unbounded preceding)
+        ), islands as (
+            select UserId, island, min(first) as first, max(reach) as reach from placed group by UserId, island
+            having sum(events) <= {whole_rows} and not bool_or(names_stored)
+        ), new as (
+            select UserId, island, true as found from islands anti join stored
+                on islands.UserId = stored.UserId
+                and reach >= epoch_us(SessionStartUTC) and first <= epoch_us(EndUTC) + {pause}
         )
-        select __user, __day, slice::bigint as __slice, min(first) as __first, max(last) as __last
-        from pieces group by all"""
+        select UserId, time_window, events, found is true as is_new, case
+            when found then island
+            when sum(events) over (partition by UserId, found, {day}) <= {whole_rows} then {day} * {_WINDOWS_A_DAY}
+            else time_window
+        end as unit
+        from placed left join new using (UserId, island)"""
