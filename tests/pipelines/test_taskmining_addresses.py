@@ -8,7 +8,7 @@ import pytest
 from tests.pipelines.test_taskmining import configure, event, labeled, send
 from tests.sources.test_files_activitywatch import bucket
 from tracemill import duck
-from tracemill.pipelines.taskmining.intake.screening import MARKS, Screening
+from tracemill.pipelines.taskmining.intake.screening import MARKS, ROW, Screening
 from tracemill.pipelines.taskmining.privacy_rules.settings import IntakeRules
 from tracemill.sources.files.activitywatch.buckets import bucket_rows
 
@@ -40,6 +40,19 @@ def screened(privacy, *events):
 )
 def test_a_title_stays_only_if_no_address_could_exclude_it(privacy, expected):
     assert screened(privacy, event("a", window="Balance", ProcessName="BRAVE.EXE")) == expected
+
+
+def test_each_verdict_meets_its_own_row_in_a_chunk_of_many_batches():
+    def batch(number):
+        rows = {"TimestampUTC": "2024-05-01 10:00:00", "SystemUser": "clerk07", "EventType": "Left click"}
+        rows |= {"ProcessName": "game" if number % 3 else "ledger", "_row": number}
+        return pa.table({name: pa.repeat(value, 3000) for name, value in rows.items()})
+
+    with duck.connect() as db:
+        db.execute("set threads = 4")
+        screening = Screening(db, IntakeRules.model_validate({"privacy": {"deny": {"ProcessName": "game"}}}))
+        kept = screening.allowed(screening.events(pa.concat_tables(map(batch, range(30))), "a file"))
+    assert kept[ROW].unique().to_pylist() == list(range(0, 30, 3)) and len(kept) == 30_000
 
 
 def test_browsers_are_told_by_name_title_setting_or_another_event():

@@ -100,7 +100,6 @@ class ReadingJob:
         if not (key := self.key.read()):
             return [None] * len(self.parts)
         with closing(Admission(self.rules, key, self.tombstones.copy, users_from_files=self.users_from_files)) as own:
-            own.db.execute("set threads = 1")
             return [self._read(part, own, out) for part in self.parts]
 
     def _read(self, part: FilePart, admission: Admission, out: Path) -> Reading | None:

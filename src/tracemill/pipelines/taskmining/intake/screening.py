@@ -51,7 +51,12 @@ _TRIMMED = (*_NEEDED, *columns.PERSONAL, "ProcessName")
 
 class Screening:
     def __init__(self, db: duck.Connection, rules: IntakeRules, *, users_from_files: bool = False) -> None:
-        """With `users_from_files`, each origin must be one file, whose chunks come in order."""
+        """With `users_from_files`, each origin must be one file, whose chunks come in order.
+
+        `db` is set to one thread. Results are matched with rows by position, and several threads would reorder the
+        result of any query with a join, which DuckDB also makes of a long IN list.
+        """
+        db.execute("set threads = 1")
         self.rules = rules
         self.unknown_columns: set[str] = set()
         """The input columns that were left out, because no event column has their name."""
@@ -126,9 +131,12 @@ class Screening:
         return self._tested_by(sql, events, _IN_BROWSER, *_DOUBTS)
 
     def _tested_by(self, condition: str, events: pa.Table, *flags: str) -> pa.ChunkedArray:
-        self._db.register("tested", pa.table({n: columns.cells(events, n) for n in {*self._tested, "URL", *flags}}))
+        if not len(events):
+            return pa.chunked_array([], pa.bool_())  # Compiling the query's patterns takes long, even for no rows.
+        columns_tested = {name: columns.cells(events, name) for name in {*self._tested, "URL", *flags}}
+        self._db.register("tested", pa.table(columns_tested | {"__place": pa.arange(0, len(events))}))
         tested = f"(select *, {DOMAIN_NAME} as DomainName from tested)"
-        return self._db.sql(f"select {condition} from {tested}").to_arrow_table()[0]
+        return self._db.sql(f"select {condition} from {tested} order by __place").to_arrow_table()[0]
 
     def _unread(self, events: pa.Table) -> pa.ChunkedArray:
         """Marks the rows that could not be read. They have no content to exclude, and their reason must not be lost."""
