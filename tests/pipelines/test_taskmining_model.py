@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from tests.pipelines import desktop_model as model
 from tests.scratch import Scratch
+from tracemill.pipelines.taskmining.sessions import loading
 from tracemill.pipelines.taskmining.sessions import session_store as sessions
 from tracemill.store.records.pseudonym_key import KEY_VARIABLE
 
@@ -71,7 +72,7 @@ def test_any_split_equals_one_full_run_and_the_model(tmp_path_factory, deltas, b
 
 
 def merged_in_slices(scratch, users, seconds):
-    """The stored and the new events of each merge, with room for 200."""
+    """The stored and the new events of each merge in the run's process, and the events of each job. 400 fit at once."""
     scratch.configure(model.SETTINGS.format(batch_rows=1000))
     crowd = [
         {"SystemUser": f"user-{user}", "TimestampUTC": EVENINGS[0] + timedelta(seconds=at), "EventType": "Left click"}
@@ -79,22 +80,23 @@ def merged_in_slices(scratch, users, seconds):
         for at in seconds
     ]
     with (
-        patch.object(sessions, "ROWS_IN_MEMORY", 200),
+        patch.object(sessions, "ROWS_IN_MEMORY", 400),
         patch.object(sessions, "merge", wraps=sessions.merge) as merge,
+        patch.object(loading, "new_sessions", wraps=loading.new_sessions) as job,
         scratch.open() as project,
     ):
         project.append_events("desk", crowd)
         project.run()
     assert scratch.rows("select EventCount, count(*) from desk.Sessions group by all") == [(len(seconds), users)]
-    return [len(call.args[1]) for call in merge.call_args_list], [len(call.args[2]) for call in merge.call_args_list]
+    return ([len(call.args[at]) for call in calls.call_args_list] for calls, at in ((merge, 1), (merge, 2), (job, 1)))
 
 
-def test_a_crowded_day_is_merged_in_slices_and_each_event_once(scratch):
-    stored, new = merged_in_slices(scratch, 200, (0, 0, 300))
-    assert (sum(stored), sum(new)) == (0, 600) and max(new) <= 225
+def test_a_crowded_night_is_merged_by_jobs_and_each_event_once(scratch):
+    stored, new, in_jobs = merged_in_slices(scratch, 200, (0, 0, 1200))
+    assert (stored, new, sum(in_jobs)) == ([], [], 600) and max(in_jobs) <= 200
 
 
-@pytest.mark.parametrize(("users", "events"), [(1, 600), (6, 150)])
+@pytest.mark.parametrize(("users", "events"), [(1, 600), (4, 150)])
 def test_the_day_of_a_few_busy_users_is_merged_in_slices_too(scratch, users, events):
-    _, new = merged_in_slices(scratch, users, range(0, 4 * events, 4))
-    assert sum(new) == users * events and max(new) <= 225
+    _, new, _ = merged_in_slices(scratch, users, range(0, 15 * events, 15))
+    assert sum(new) == users * events and max(new) <= 200
