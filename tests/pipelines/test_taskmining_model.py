@@ -99,4 +99,4 @@ def test_a_crowded_night_is_merged_by_jobs_and_each_event_once(scratch):
 @pytest.mark.parametrize(("users", "events"), [(1, 600), (4, 150)])
 def test_the_day_of_a_few_busy_users_is_merged_in_slices_too(scratch, users, events):
     _, new, _ = merged_in_slices(scratch, users, range(0, 15 * events, 15))
-    assert sum(new) == users * events and max(new) <= 200
+    assert sum(new) == users * events and max(new) <= 400

@@ -15,7 +15,7 @@ from tracemill.pipelines.taskmining.intake import spool
 from tracemill.pipelines.taskmining.intake.spool import Spool
 from tracemill.pipelines.taskmining.sessions.merging import new_sessions
 from tracemill.pipelines.taskmining.sessions.session_store import SessionStore, session_tables
-from tracemill.pipelines.taskmining.sessions.slicing import Slice, slices
+from tracemill.pipelines.taskmining.sessions.slicing import NEW_SLICES_AT_ONCE, Slice, slices
 from tracemill.pipelines.taskmining.sorted_arrays import flat
 from tracemill.store.runs.run import Run
 from tracemill.store.tables import parquet
@@ -33,13 +33,13 @@ def load(run: Run, stored: SessionStore, arrivals: Spool, engine: EngineSettings
 
 
 def _load_in_slices(run: Run, stored: SessionStore, arrivals: Spool, engine: EngineSettings | None) -> None:
-    most_rows = max(1, stored.rows_in_memory // 2)  # Two slices then fit in memory at once.
-    planned = slices(run.db, arrivals, stored.sessions, stored.gap, most_rows)
+    planned = slices(run.db, arrivals, stored.sessions, stored.gap, stored.rows_in_memory)
     stored.add(decoded(own.read(run.db)) for own in planned if not own.is_new)
     if jobs := [
         NewSessions(own, stored.gap, stored.ended_before, stored.rows_per_file) for own in planned if own.is_new
     ]:
-        side_by_side = run.memory.in_arrow(most_rows * stored.bytes_to_merge, at_most=LOCAL_SLOTS)
+        bytes_per_job = stored.rows_in_memory * stored.bytes_to_merge / NEW_SLICES_AT_ONCE
+        side_by_side = run.memory.in_arrow(bytes_per_job, at_most=LOCAL_SLOTS)
         with started(engine, run, side_by_side=side_by_side) as running:
             stored.adopt(file for written in running.perform(jobs) for file in written)
 

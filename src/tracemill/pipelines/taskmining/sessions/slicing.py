@@ -21,9 +21,11 @@ from tracemill.pipelines.taskmining.intake.spool import WINDOW_MICROSECONDS, Spo
 from tracemill.pipelines.taskmining.sorted_arrays import differs, ranges, where
 from tracemill.store.tables import parquet
 
+NEW_SLICES_AT_ONCE = 2
+
 _WINDOWS_A_DAY = 86_400_000_000 // WINDOW_MICROSECONDS
-# An island or a user's day stays whole up to this share of a slice. A larger one is cut between windows, and
-# merged slice after slice.
+# An island or a user's day stays whole up to this share of a new slice. A larger one is cut between windows,
+# and merged slice after slice.
 _WHOLE_SHARE = 1 / 5
 _PLAN = "slices.parquet"
 
@@ -47,8 +49,12 @@ class Slice:
 
 
 def slices(db: duck.Connection, arrivals: Spool, stored: str, gap: timedelta, max_rows: int) -> list[Slice]:
-    """Plans the slices. `stored` is the SQL for the stored sessions. Those that are not new must be merged in order."""
-    whole_rows = int(max_rows * _WHOLE_SHARE)
+    """Plans the slices. `stored` is the SQL for the stored sessions.
+
+    Those that are not new must be merged in order. New ones have up to `max_rows // NEW_SLICES_AT_ONCE` events.
+    """
+    new_rows = max(1, max_rows // NEW_SLICES_AT_ONCE)
+    whole_rows = int(new_rows * _WHOLE_SHARE)
     db.execute(f"create or replace temp table _windows as {_windows(arrivals, stored, gap, whole_rows)}")
     plan = arrivals.folder / _PLAN
     db.execute(f"""
@@ -56,7 +62,7 @@ def slices(db: duck.Connection, arrivals: Spool, stored: str, gap: timedelta, ma
             with units as (
                 select is_new, UserId, unit, (
                     sum(sum(events)) over (partition by is_new order by unit // {_WINDOWS_A_DAY}, UserId, unit)
-                    // {max_rows - whole_rows}
+                    // (if(is_new, {new_rows}, {max_rows}) - {whole_rows})
                 )::bigint as slice
                 from _windows group by is_new, UserId, unit
             )
