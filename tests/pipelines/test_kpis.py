@@ -13,7 +13,7 @@ from tests.pipelines.plain_kpis import STEP, Event
 from tests.scratch import Scratch
 from tracemill.errors import SettingsError
 from tracemill.pipelines.calendars import Calendar
-from tracemill.pipelines.eventlog import build
+from tracemill.pipelines.eventlog import tables
 from tracemill.pipelines.eventlog.kpis.working_time import working_days
 
 CALENDARS = {
@@ -82,7 +82,7 @@ def log(request, tmp_path_factory):
     configure(scratch, CASES, measures=MEASURES, checks=CHECKS | {"own": {"sql": "not costly"}}, **SETTINGS)
     with pytest.MonkeyPatch.context() as patch:
         if request.param == "in parts":
-            patch.setattr(build, "parts_needed", lambda *_: 2)
+            patch.setattr(tables, "parts_needed", lambda *_: 2)
         scratch.run()
     with scratch.open() as project:
         yield project.log("flow")

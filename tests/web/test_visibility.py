@@ -12,7 +12,7 @@ from tests.scratch import Scratch
 from tests.serving import Server
 from tracemill.analysis.definitions import preview
 from tracemill.errors import PermissionDeniedError
-from tracemill.pipelines.eventlog import build, desktop_data
+from tracemill.pipelines.eventlog import desktop_data, tables
 from tracemill.pipelines.eventlog.settings import EventLog
 from tracemill.project.dashboards import visibility_for
 from tracemill.store.sql_sandbox import Limits
@@ -186,7 +186,7 @@ def test_a_run_that_recorded_nothing_is_hidden_until_a_plain_run(scratch, monkey
     with monkeypatch.context() as earlier:
         earlier.setattr(desktop_data, "reads_desktops", lambda *_: False)
         built(scratch)
-    monkeypatch.setattr(build, "parts_needed", lambda *_: 2)
+    monkeypatch.setattr(tables, "parts_needed", lambda *_: 2)
     with scratch.open() as project:
         with pytest.raises(PermissionDeniedError, match="After its next run"):
             as_viewer(project).authorize_log("mixed", "page")

@@ -90,7 +90,10 @@ class Pipeline(Settings):
     """The keys that every pipeline has. Each kind of pipeline adds its own in a subclass, and declares its traits."""
 
     derived: ClassVar[bool] = False
-    """Whether it is built whole from other pipelines' tables, after each of their runs and whenever it is outdated."""
+    """Whether it is built from other pipelines' tables, after each of their runs and whenever it is outdated."""
+
+    derived_by_delta: ClassVar[bool] = False
+    """Whether a `derived` pipeline can amend its tables. If not, each of its runs is a full one."""
 
     takes_uploads: ClassVar[bool] = False
     """Whether desktops upload events to it. Its rows are then about people, as are those of whatever reads it."""

@@ -49,7 +49,7 @@ class Runner:
             elif pipeline.derived and (reason := self._reason_to_skip(name, name in asked, options.full)):
                 self._observer.skipped(name, reason)
             else:
-                full = options.full or pipeline.derived or name in self._settings.retyped(self._store.snapshot())
+                full = options.full or self._needs_full_run(name)
                 own = replace(options, full=full, time_limit=pipeline.time_limit)
                 work = partial(self._work, name, may_replace=options.full and name in asked)
                 try:
@@ -161,6 +161,12 @@ class Runner:
             run.erase_history()
         else:
             run.erased_by = erasure
+
+    def _needs_full_run(self, name: str) -> bool:
+        pipeline, published = self._settings.pipelines[name], self._store.snapshot()
+        if name in self._settings.retyped(published):
+            return True
+        return pipeline.derived and not (pipeline.derived_by_delta and name in published.publications)
 
     def _reason_to_skip(self, name: str, asked: bool, full: bool) -> str | None:
         published = self._settings.matching(self._store.snapshot())

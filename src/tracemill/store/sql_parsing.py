@@ -16,6 +16,11 @@ _READS_ONLY = "Give one query that only reads, such as SELECT, DESCRIBE, SUMMARI
 # These functions take SQL as a string, which the parser cannot check.
 _RUNS_TEXT = ("query", "json_execute_serialized_sql")
 _MAKES_ROWS = ("range", "generate_series", "unnest", "repeat", "json_each", "json_tree")
+_CHANGING = re.compile(
+    r"now|today|ago|age|(get_)?current_(local)?(date|time|timestamp)|localtime(stamp)?|transaction_timestamp|"
+    r"random|uuid(v\d)?|gen_random_uuid",
+    re.IGNORECASE,
+)
 
 
 @cache
@@ -75,6 +80,16 @@ def check_expression(expression: str, subject: str) -> None:
             raise SettingsError(f"{subject} is not an SQL expression: {reason}. Write one such as sum(amount).")
     if any(node.get("class") in ("SUBQUERY", "PARAMETER") for node in _nodes(tree)):
         raise SettingsError(f"{subject} has a query or a parameter inside it. Use only columns and functions.")
+
+
+def depends_on_its_row_alone(expression: str) -> bool:
+    """Returns whether an expression reads no other row, no clock and no random number. Aggregates may read a group."""
+    query = f"select json_serialize_sql({quote_literal(f'select ({expression}{chr(10)})')})"
+    return not any(
+        node.get("class") in ("SUBQUERY", "WINDOW")
+        or _CHANGING.fullmatch(node.get("function_name") or node.get("column_names", [""])[-1])
+        for node in _nodes(json.loads(duck.value(_parser().cursor(), query)))
+    )
 
 
 def expression_parts(expression: str) -> tuple[list[str], list[str]]:

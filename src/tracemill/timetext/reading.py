@@ -29,6 +29,8 @@ class TimeReading:
     date_only: str
     """True where the cell gives a day and no time of day; `instant` is then that day's start. Exactly "false"
     if no row can."""
+    sorts_by_day: bool = False
+    """Whether the cells compare rightly with a day such as '2024-01-31'."""
 
 
 def read_times(
@@ -53,7 +55,7 @@ def read_times(
     cell = quote_identifier(column)
     kind = _type(db, relation, cell)
     empty = f"{cell} is null"
-    if kind == "DATE" or kind.startswith("TIMESTAMP"):
+    if sorts_by_day := kind == "DATE" or kind.startswith("TIMESTAMP"):
         finite = f"case when isfinite({cell}) then {cell} end"
         if kind == "TIMESTAMP WITH TIME ZONE":
             instant, local = finite, f"timezone({quote_literal(zone)}, {finite})"
@@ -64,6 +66,7 @@ def read_times(
     else:
         cell = f"{cell}::varchar"
         forms = _iso_forms(db, relation, cell)
+        sorts_by_day = kind == "VARCHAR" and "other" not in forms
         if "other" in forms:
             empty = f"{empty} or {matches(cell, _UNSET)}"
             iso = times_as_iso(db, relation, column, date_order=date_order, declared=declared, place=place)
@@ -78,7 +81,7 @@ def read_times(
     if clock_column is not None:
         clock, date_only = _read_clock(db, relation, quote_identifier(clock_column))
         instant = _in_zone(f"({local})::date + {days_later} + {clock}", zone)
-    return TimeReading(f"({instant})", f"(not ({empty}) and ({instant}) is null)", date_only)
+    return TimeReading(f"({instant})", f"(not ({empty}) and ({instant}) is null)", date_only, sorts_by_day)
 
 
 def _type(db: Connection, relation: str, cell: str) -> str:

@@ -183,7 +183,7 @@ class _EventsChanged(_Filtered):
 
     @cached_property
     def _ranked_variants(self) -> str:
-        ranked = _over(summaries.ranked_variants(from_parts=False), _events=self.steps, _cases=self._case_facts)
+        ranked = _over(summaries.ranked_variants(), _events=self.steps, _cases=self._case_facts)
         return self._stored("variants", f"from {ranked}")
 
 

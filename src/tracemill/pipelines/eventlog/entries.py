@@ -1,7 +1,10 @@
 """Turns each entry of `events` into rows of one common shape."""
 
+import copy
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from typing import Self
 from zoneinfo import ZoneInfo
 
 from tracemill import duck
@@ -10,8 +13,9 @@ from tracemill.errors import DataError
 from tracemill.pipelines.eventlog.lifecycles import COMPLETIONS, STARTS
 from tracemill.pipelines.eventlog.rows import POSITION, InputRows
 from tracemill.pipelines.eventlog.settings import Constant, ConstantTime, Entry
-from tracemill.settings import DateOrder
+from tracemill.settings import DateOrder, short_hash
 from tracemill.sources.protocol import FILE_COLUMN, ROW_COLUMN
+from tracemill.store.snapshot import TableName
 from tracemill.timetext import TimeReading, read_times
 
 EVENT_COLUMNS = (
@@ -25,6 +29,8 @@ EVENT_COLUMNS = (
     "previous_activity",
     "wait_seconds",
 )
+FILE_NAME = "FILE"
+"""Ends the name of a tie-breaker that holds the name of a file."""
 _ROLES_IN_QUERIES = ("case_id", "activity", "time", "clock", "start", "resource", "lifecycle", "order")
 _ENDS, _STARTS = (f"({', '.join(map(quote_literal, words))})" for words in (COMPLETIONS, STARTS))
 
@@ -44,8 +50,8 @@ class MappedEntry:
         self, db: duck.Connection, rows: InputRows, entry: Entry, number: int, conventions: tuple[str, DateOrder | None]
     ) -> None:
         self._db = db
-        self._rows = rows
-        self._number = number
+        self.rows = rows
+        self.number = number
         self._origin = quote_literal(entry.origin or rows.origin)
         self._zone, self._date_order = conventions
         self._rejects_unreadable = entry.unreadable_times == "reject"
@@ -53,7 +59,8 @@ class MappedEntry:
         self._from_files = rows.has(FILE_COLUMN) and rows.has(ROW_COLUMN) and not entry.sql
         self._entry = entry = _mapping_of_query(rows) if entry.sql else entry
         assert entry.case and entry.activity and entry.time
-        self._case = rows.case_id(entry.case)
+        self.case = rows.case_id(entry.case)
+        """The SQL of a row's case id."""
         self.case_warning = rows.case_warning
         self._activity = self._text(entry.activity)
         self._resource = self._text(entry.resource) if entry.resource else "null::varchar"
@@ -76,6 +83,31 @@ class MappedEntry:
         self.attributes = rows.attributes(entry.attributes, EVENT_COLUMNS)
         self.tie_breakers = self._tie_breakers()
 
+    def over(self, rows: InputRows) -> Self:
+        """Returns the same mapping for other rows, which must write their times in the same way."""
+        other = copy.copy(self)
+        other.rows = rows
+        return other
+
+    @property
+    def tracked_table(self) -> TableName | None:
+        """The table, if each of its rows alone decides which event it gives."""
+        return None if self.case_warning else self.rows.tracked_table
+
+    @property
+    def signature(self) -> str:
+        """A hash that stays the same for as long as events from an earlier build can be kept."""
+        return short_hash([list(self.rows.types.items()), self.rows.key, self.tracked_table and self.events()])
+
+    @property
+    def position_column(self) -> str | None:
+        """The tie-breaker that is the row's position, if nothing else tells the rows apart."""
+        return next((name for name, sql in self.tie_breakers.items() if sql == quote_identifier(POSITION)), None)
+
+    @property
+    def has_start(self) -> bool:
+        return self._start is not None
+
     @property
     def has_lifecycle(self) -> bool:
         return self._lifecycle is not None
@@ -86,18 +118,19 @@ class MappedEntry:
 
     def count(self) -> int:
         """Counts the entry's rows, whether or not they become events."""
-        return self._rows.count()
+        return self.rows.count()
 
-    def events(self) -> str:
-        """Returns a query for the entry's events. Columns that start with __ serve to pair and order the events."""
+    @property
+    def columns(self) -> dict[str, str]:
+        """The SQL of each column of `events`. Those that start with __ serve to pair and order the events."""
         columns = {
-            "case_id": self._case,
+            "case_id": self.case,
             "activity": self._activity,
             "time": self._time.instant,
             "start": self._start.instant if self._start else "null::timestamptz",
             "resource": self._resource,
             "origin": self._origin,
-            "__entry": f"{self._number}::smallint",
+            "__entry": f"{self.number}::smallint",
             **self.tie_breakers,
             **self.attributes,
         }
@@ -105,19 +138,31 @@ class MappedEntry:
             columns["__starts"] = f"coalesce({self._lifecycle} in {_STARTS}, false)"
         if self.has_bare_dates:
             columns["__day_ends"] = f"case when {self._time.date_only} then {self._next_day(self._time.instant)} end"
-        selected = ", ".join(f"{sql} as {quote_identifier(name)}" for name, sql in columns.items())
+        return columns
+
+    def may_be_since(self, instant: datetime) -> str:
+        """Returns a condition that all rows of events since `instant` meet, and by which DuckDB skips old files."""
+        if not self._time.sorts_by_day or instant.year <= 1000:
+            return "true"
+        # That leaves room for any time zone, and for work that ends on the day after its date.
+        day = (instant - timedelta(days=3)).date()
+        return f"{quote_identifier(self.rows.column(self._time_columns[0]))} >= '{day}'"
+
+    def events(self) -> str:
+        """Returns a query for the entry's events."""
+        selected = ", ".join(f"{sql} as {quote_identifier(name)}" for name, sql in self.columns.items())
         tests = [self._lifecycle_is_known] if self._lifecycle else []
         tests += [f"({self._has_unreadable_time}) is not true"] if self._rejects_unreadable else []
         usable = f"where {' and '.join(tests)}" if tests else ""
         return (
-            f"select * from (select {selected} from {self._rows.relation} {usable}) "
+            f"select * from (select {selected} from {self.rows.relation} {usable}) "
             "where case_id is not null and activity is not null and time is not null"
         )
 
     def rejected(self) -> str:
         """Returns a query for the rows that `events` leaves out, each with its reason."""
         reasons = {
-            f"{self._case} is null": "'no case'",
+            f"{self.case} is null": "'no case'",
             f"{self._activity} is null": "'no activity'",
             **({self._has_unreadable_time: "'unreadable time'"} if self._rejects_unreadable else {}),
             f"{self._time.instant} is null": "'no time'",
@@ -127,23 +172,23 @@ class MappedEntry:
         reason = f"case {' '.join(f'when {test} then {text}' for test, text in reasons.items())} end"
         file, row = (FILE_COLUMN, ROW_COLUMN) if self._from_files else ("null", "null")
         return (
-            f"select {self._origin} as origin, {self._number + 1} as entry, {reason} as reason, "
-            f"{self._case} as case_id, {self._activity} as activity, {self._written(self._time_columns)} as time, "
-            f"{file}::varchar as file, {row}::bigint as row from {self._rows.relation} where {' or '.join(reasons)}"
+            f"select {self._origin} as origin, {self.number + 1} as entry, {reason} as reason, "
+            f"{self.case} as case_id, {self._activity} as activity, {self._written(self._time_columns)} as time, "
+            f"{file}::varchar as file, {row}::bigint as row from {self.rows.relation} where {' or '.join(reasons)}"
         )
 
     def refuse_unreadable_times(self) -> None:
         """Raises DataError for the first cell that should hold a time and does not, unless such rows are rejected."""
         for cell in () if self._rejects_unreadable else self.unreadable_times(limit=1):
             raise DataError(
-                f"{self._rows.place}: {cell.value!r} in column {' and '.join(map(repr, cell.columns))} of "
-                f"{self._rows.origin} ({cell.row}) is not a time. Correct it, or leave the row out with `where` or "
+                f"{self.rows.place}: {cell.value!r} in column {' and '.join(map(repr, cell.columns))} of "
+                f"{self.rows.origin} ({cell.row}) is not a time. Correct it, or leave the row out with `where` or "
                 "`unreadable_times: reject`."
             )
 
     def unreadable_times(self, limit: int) -> Iterator[UnreadableTime]:
         """Yields the first `limit` cells that are not times, of the entry's `time` and then of its `start`."""
-        rows = self._rows
+        rows = self.rows
         located_by = [FILE_COLUMN, ROW_COLUMN] if rows.has(FILE_COLUMN) and rows.has(ROW_COLUMN) else rows.key
         for columns, reading in ((self._time_columns, self._time), (self._entry.start, self._start)):
             if not columns or reading is None:
@@ -151,7 +196,7 @@ class MappedEntry:
             location = "".join(f", {quote_identifier(column)}" for column in located_by)
             found = duck.rows(
                 self._db,
-                f"select {self._written(columns)} as __written, {self._case} as __case {location} "
+                f"select {self._written(columns)} as __written, {self.case} as __case {location} "
                 f"from {rows.relation} where {reading.unreadable} order by {POSITION} limit {limit:d}",
             )
             for row in found:
@@ -174,17 +219,17 @@ class MappedEntry:
         for test, (problem, consequence) in problems.items():
             (found,) = duck.rows(
                 self._db,
-                f"select count(*) as events, arg_min({self._case}, {POSITION}) as example from {self._rows.relation} "
-                f"where {test} and {self._case} is not null and {self._activity} is not null",
+                f"select count(*) as events, arg_min({self.case}, {POSITION}) as example from {self.rows.relation} "
+                f"where {test} and {self.case} is not null and {self._activity} is not null",
             )
             if found["events"]:
                 example = f"such as one of case {found['example']!r}"
-                yield f"{self._rows.place}: {found['events']:,} events {problem}, {example}. {consequence}"
+                yield f"{self.rows.place}: {found['events']:,} events {problem}, {example}. {consequence}"
 
     def _shares_date(self) -> bool:
         """Returns whether the end is only a time of day, with the date of the start."""
         start, end = self._entry.start, self._time_columns
-        return start is not None and len(end) == 2 and self._rows.column(start[0]) == self._rows.column(end[0])
+        return start is not None and len(end) == 2 and self.rows.column(start[0]) == self.rows.column(end[0])
 
     def _past_midnight(self, start: TimeReading, end: TimeReading) -> TimeReading:
         """Moves an end that precedes its start to the next day.
@@ -220,39 +265,39 @@ class MappedEntry:
 
         They are named by rank and type, so that entries share these columns and sorting their names gives the order.
         """
-        rows, terms = self._rows, []
+        rows, terms = self.rows, []
         for column in map(rows.column, self._entry.order):
             if rows.types[column] == "VARCHAR":  # A file's cells are text, in which 10 would come before 9.
                 terms.append((f"try_cast({quote_identifier(column)} as double)", "DOUBLE"))
             terms.append((quote_identifier(column), rows.types[column]))
         identity = [FILE_COLUMN, ROW_COLUMN] if self._from_files else rows.key
-        terms += [(quote_identifier(column), rows.types[rows.column(column)]) for column in identity] or [
-            (POSITION, "BIGINT")
-        ]
+        kinds = rows.types | ({FILE_COLUMN: FILE_NAME} if self._from_files else {})
+        terms += [(quote_identifier(column), kinds[column]) for column in map(rows.column, identity)]
+        terms += [] if identity else [(quote_identifier(POSITION), "BIGINT")]
         return {f"__order {rank:02} {kind}": sql for rank, (sql, kind) in enumerate(terms)}
 
     def _text(self, mapped: str | Constant) -> str:
         if isinstance(mapped, Constant):
             return quote_literal(mapped.value)
         try:
-            return self._rows.text(mapped)
+            return self.rows.text(mapped)
         except DataError as error:
             raise DataError(f"{error} For fixed text, write {{value: {mapped}}}.") from None
 
     def _written(self, columns: tuple[str, ...]) -> str:
-        return f"nullif(concat_ws(' ', {quote_identifiers(map(self._rows.column, columns)) or 'null'}), '')"
+        return f"nullif(concat_ws(' ', {quote_identifiers(map(self.rows.column, columns)) or 'null'}), '')"
 
     def _read_times(self, columns: tuple[str, ...], *, days_later: int = 0) -> TimeReading:
-        day, *clock = map(self._rows.column, columns)
+        day, *clock = map(self.rows.column, columns)
         return read_times(
             self._db,
-            self._rows.relation,
+            self.rows.relation,
             day,
             clock_column=clock[0] if clock else None,
             days_later=days_later,
             zone=self._zone,
             date_order=self._date_order,
-            place=f"{self._rows.place}: {self._rows.origin}",
+            place=f"{self.rows.place}: {self.rows.origin}",
         )
 
 

@@ -6,16 +6,19 @@ from tracemill.pipelines.protocol import PipelineKind, PipelineRunner, fingerpri
 from tracemill.store.catalog.publications import State
 from tracemill.store.runs.run import Run
 from tracemill.store.snapshot import Snapshot
+from tracemill.store.sql_parsing import depends_on_its_row_alone
 
 
 class EventLogRunner(PipelineRunner[EventLog]):
     def run(self, run: Run) -> None:
         from tracemill.pipelines.eventlog.build import build
 
+        if not run.full and (reason := self._reason_to_rebuild(run)):
+            run.rebuild(reason)
         run.state = self._build_inputs(run.published) | build(self.settings, run, self.context)
 
     def check(self, published: Snapshot) -> list[str]:
-        from tracemill.pipelines.eventlog.build import check
+        from tracemill.pipelines.eventlog.checking import check
 
         return check(self.name, self.settings, self.context, published)
 
@@ -23,13 +26,31 @@ class EventLogRunner(PipelineRunner[EventLog]):
         if self.name not in published.publications:
             return None
         built_from, now = published.publications[self.name].state, self._build_inputs(published)
+        changed = [table for table, run in now["inputs"].items() if built_from.get("inputs", {}).get(table) != run]
+        return self._redefined(built_from, published) or (f"{', '.join(changed)} changed" if changed else None)
+
+    def _reason_to_rebuild(self, run: Run) -> str | None:
+        """Returns why no delta can be had, as far as that shows before the inputs are read."""
+        from tracemill.pipelines.eventlog.delta.baseline import BASELINE_KEY
+
+        if reason := self._redefined(run.state, run.published):
+            return reason
+        if BASELINE_KEY not in run.state:
+            return "an earlier version of tracemill built it"
+        if run.erased_by != run.published.publications[self.name].erased_by:
+            return "data was erased from what it reads"
+        on_events = {f"the measure {name}": measure.events for name, measure in self.settings.measures.items()}
+        for name, expression in (on_events | {"`automated`": self.settings.automated}).items():
+            if expression and not depends_on_its_row_alone(expression):
+                return f"{name} reads the clock or has a window function"
+        return None
+
+    def _redefined(self, built_from: State, published: Snapshot) -> str | None:
+        now = self._build_inputs(published)
         if built_from.get("settings") != now["settings"]:
             return "its settings changed"
         if built_from.get("model") != now.get("model"):
             return "its model changed"
-        changed = [table for table, run in now["inputs"].items() if built_from["inputs"].get(table) != run]
-        if changed:
-            return f"{', '.join(changed)} changed"
         reads_desktops = desktop_data.reads_desktops(self.settings.inputs(), self.context, published)
         if reads_desktops and desktop_data.STATE_KEY not in built_from:
             return "its last run did not record what came from desktops"

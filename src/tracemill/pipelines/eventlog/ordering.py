@@ -1,13 +1,40 @@
 """Puts each case's events in order: by instant, then entry, then the entry's own order."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 
-from tracemill.duck import quote_identifier, quote_identifiers
-from tracemill.pipelines.eventlog.entries import EVENT_COLUMNS, MappedEntry
+from tracemill import duck
+from tracemill.duck import quote_identifier, quote_identifiers, quote_literal
+from tracemill.pipelines.eventlog.entries import EVENT_COLUMNS, FILE_NAME, MappedEntry
+
+CODED = ("activity", "previous_activity", "origin")
+"""`ordered_events` gives each of these a second time, after __, as an ENUM if it can. That is faster to write."""
+
+_MOST_CODES = 1000
 
 
-def ordered_events(entries: Sequence[MappedEntry], queries: Sequence[str]) -> str:
-    """Returns a query for the `events` table. `queries` give each entry's events, of all cases or of some."""
+def enum_types(db: duck.Connection, entries: Sequence[MappedEntry]) -> dict[str, str]:
+    """Returns an ENUM for each text column that has few values. It sorts as the text does, but several times faster."""
+    values = defaultdict[str, set[str]](set)
+    for entry in entries:
+        for name, sql in entry.columns.items():
+            if name == "origin":
+                values[name].add(duck.value(db, f"select {sql}"))
+            elif name == "activity" or (name in entry.tie_breakers and name.endswith(FILE_NAME)):
+                distinct = f"select distinct {sql} from {entry.rows.relation} limit {_MOST_CODES + 2}"
+                values[name].update(value for (value,) in db.sql(distinct).fetchall() if value is not None)
+    return {
+        name: f"enum({', '.join(map(quote_literal, sorted(own)))})"
+        for name, own in values.items()
+        if 0 < len(own) <= _MOST_CODES
+    }
+
+
+def ordered_events(entries: Sequence[MappedEntry], queries: Sequence[str], enums: Mapping[str, str] = {}) -> str:
+    """Returns a query for the `events` table. `queries` give each entry's events, of all cases or of some.
+
+    Cases come in the order in which they end, so that a delta finds the recent ones in the last few files.
+    """
     events = " union all by name ".join(
         f"({_paired(entry, query) if entry.has_lifecycle else query})"
         for entry, query in zip(entries, queries, strict=True)
@@ -21,26 +48,35 @@ def ordered_events(entries: Sequence[MappedEntry], queries: Sequence[str]) -> st
     in_order_given = dict.fromkeys(attributes[name.lower()] for entry in entries for name in entry.attributes)
     # What never varies is filled in afterwards, so that the sort does not carry it.
     constants = dict(set.intersection(*(set(entry.constants.items()) for entry in entries)))
-    columns = (
-        f"{constants.get(c, quote_identifier(c))} as {quote_identifier(c)}" for c in (*EVENT_COLUMNS, *in_order_given)
-    )
+    sql = {name: constants.get(name, quote_identifier(name)) for name in (*EVENT_COLUMNS, *in_order_given)}
+    columns = [f"{sql[name]}{'::varchar' * (name in CODED)} as {quote_identifier(name)}" for name in sql]
+    sql["origin"] += f"::{enums.get('origin', 'varchar')}"
+    columns += [f"{sql[name]} as __{name}" for name in CODED]
+    coded = ", ".join(f"{quote_identifier(name)}::{kind} as {quote_identifier(name)}" for name, kind in enums.items())
     return f"""
+        with _given as materialized (select * {f"replace ({coded})" if coded else ""} from ({events})),
+        _offsets as (
+            select case_id, (sum(count(*)) over by_end - count(*))::bigint as __offset from _given group by case_id
+            window by_end as (order by max(time) rows unbounded preceding)
+        )
         select {", ".join(columns)} from (
-            select *, {succession("time" if "start" in constants else "coalesce(start, time)")}
-            from ({events})
-            window in_case as (partition by case_id order by {quote_identifiers(order)} rows unbounded preceding)
+            select *, {succession("time" if "start" in constants else "coalesce(start, time)", "__offset")}
+            from (from _given join _offsets using (case_id) order by __offset, {quote_identifiers(order)})
+            -- DuckDB keeps the rows' order in an empty window, and needs no second sort for it.
+            window in_case as ()
         )"""
 
 
-def succession(began: str) -> str:
+def succession(began: str, offset: str = "0") -> str:
     """Returns SQL for `seq`, `previous_activity` and `wait_seconds`, over the window `in_case`.
 
-    A wait ends at `began`.
+    A wait ends at `began`. `offset` is the number of rows that the window has before the case's first.
     """
+    seq = f"row_number() over in_case - {offset}"
     return f"""
-        row_number() over in_case as seq,
-        lag(activity) over in_case as previous_activity,
-        epoch_us({began}) - epoch_us(lag(time) over in_case) as __wait,
+        {seq} as seq,
+        if({seq} > 1, lag(activity) over in_case, null) as previous_activity,
+        if({seq} > 1, epoch_us({began}) - epoch_us(lag(time) over in_case), null) as __wait,
         if(__wait < 0, 0, __wait) / 1e6 as wait_seconds"""
 
 

@@ -1,6 +1,8 @@
 """The rows behind an entry, as a DuckDB relation whose columns can be looked up as users write them."""
 
+import copy
 from collections.abc import Mapping, Sequence
+from typing import Self
 
 from tracemill import duck
 from tracemill.duck import quote_identifier
@@ -8,10 +10,13 @@ from tracemill.errors import DataError, suggestion
 from tracemill.pipelines.eventlog.settings import Rows
 from tracemill.pipelines.eventlog.traces import TRACE_NAME, trace_ids
 from tracemill.sources.protocol import FILE_COLUMN
-from tracemill.store.snapshot import Snapshot, explaining_query_errors
-from tracemill.store.tables.parquet import FILE_INDEX, FILE_POSITION
+from tracemill.store.snapshot import Snapshot, TableName, explaining_query_errors
+from tracemill.store.sql_parsing import depends_on_its_row_alone
+from tracemill.store.tables.parquet import FILE_INDEX, FILE_POSITION, DataFile, scan
 
 POSITION = "__tracemill_position"
+FILE_NUMBER = f"({POSITION} >> 32)"
+"""SQL for the place of a row's file among those that the relation reads."""
 _BLANKS = " \t\N{NO-BREAK SPACE}"
 
 
@@ -40,7 +45,10 @@ class InputRows:
         self.relation = relation
         self.place = place
         self.case_warning: str | None = None
+        self.tracked_table: TableName | None = None
+        """The table, if each of its rows alone decides what it gives. Its files then show what has changed."""
         self._whole_table: str | None = None
+        self._published, self._settings = published, rows
         inputs = sorted({published.find(*table) for table in rows.inputs(views)})
         limit = "limit 0" if dry else ""
         with explaining_query_errors(place):
@@ -56,16 +64,22 @@ class InputRows:
                 self.origin = ".".join(name)
                 self.key = published.pins[name].key
                 self._whole_table = None if dry else published.scan(name)
-                db.execute(
-                    f"create temp view {relation} as select * exclude ({FILE_INDEX}, {FILE_POSITION}), "
-                    f"({FILE_INDEX}::bigint << 32) + {FILE_POSITION} as {POSITION} "
-                    f"from {published.scan(name, positions=True)} as {quote_identifier(name[1])} "
-                    f"where ({rows.where or 'true'}\n) {limit}"
-                )
+                self.tracked_table = name if not rows.where or depends_on_its_row_alone(rows.where) else None
+                db.execute(f"create temp view {relation} as {self._of(published.scan(name, positions=True))} {limit}")
         shape = db.table(relation)
         self.types = {
             name: str(kind) for name, kind in zip(shape.columns, shape.types, strict=True) if name != POSITION
         }
+
+    def in_files(self, files: Sequence[DataFile], name: str) -> Self:
+        """Returns the rows that lie in `files` of the tracked table. `name` tells the relation from others."""
+        assert self.tracked_table
+        schema = self._published.version(self.tracked_table).schema
+        return self._as("view", name, self._of(scan(files, schema, positions=True)))
+
+    def where(self, condition: str, name: str) -> Self:
+        """Returns a copy of the rows that meet an SQL condition."""
+        return self._as("table", name, f"from {self.relation} where {condition}")
 
     def count(self) -> int:
         return int(duck.value(self._db, f"select count(*) from {self.relation}"))
@@ -115,3 +129,17 @@ class InputRows:
                     f"{{other_name: {column}}}, or with AS in a query."
                 )
         return {name: quote_identifier(self.column(column)) for name, column in named.items()}
+
+    def _of(self, stored: str) -> str:
+        return (
+            f"select * exclude ({FILE_INDEX}, {FILE_POSITION}), "
+            f"({FILE_INDEX}::bigint << 32) + {FILE_POSITION} as {POSITION} "
+            f"from {stored} as {quote_identifier(self._settings.table_name[1])} "
+            f"where ({self._settings.where or 'true'}\n)"
+        )
+
+    def _as(self, kind: str, name: str, query: str) -> Self:
+        other = copy.copy(self)
+        other.relation = f"{self.relation}_{name}"
+        self._db.execute(f"create temp {kind} {other.relation} as {query}")
+        return other

@@ -138,6 +138,7 @@ class CaseAttributes(Rows):
 
 class EventLog(KpiSettings, Pipeline):
     derived = True
+    derived_by_delta = True
 
     type: Literal["eventlog"]
     views: Annotated[dict[str, str], TableNames] = {}

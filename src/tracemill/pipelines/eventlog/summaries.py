@@ -3,16 +3,18 @@
 from tracemill.duck import quote_identifiers
 from tracemill.pipelines.eventlog.cases import CASE_COLUMNS
 from tracemill.pipelines.eventlog.kpis.rework import is_rework, rework_count
-from tracemill.pipelines.eventlog.quantiles import Aggregation, in_memory, in_passes
+from tracemill.pipelines.eventlog.quantiles import Aggregation, in_memory
 
 _MEDIAN = {"median_seconds": 0.5}
 
 # DuckDB is slow to collect an ordered list for each of a million cases. So cases are grouped by a sum of
 # 64-bit hashes of their steps, and a list is made for one case of each variant.
-CASE_FACTS = """
+_STEP = "hash(xor(hash(activity), hash(seq)))"
+STEPS_OF_A_VARIANT = f"list_sum(list_transform(activities, lambda activity, seq: {_STEP}))"
+CASE_FACTS = f"""
     select case_id, min(least(start, time)) as started_at, max(greatest(start, time)) as ended_at,
         (epoch_us(ended_at) - epoch_us(started_at)) / 1e6 as duration_seconds,
-        count(*) as event_count, sum(hash(xor(hash(activity), hash(seq)))) as steps
+        count(*) as event_count, sum({_STEP}) as steps
     from (select case_id, seq, activity, time, start from _events) group by case_id"""
 
 _WITH_ACTIVITIES = """
@@ -31,14 +33,14 @@ CASES = f"""
 VARIANTS = "select variant_id, activities, case_count, median_seconds from _variants order by variant_id"
 
 
-def ranked_variants(*, from_parts: bool) -> str:
-    """Returns a query for the variants, the most frequent first. With `from_parts`, their paths come from `_paths`."""
+def ranked_variants(aggregate: Aggregation = in_memory, *, from_paths: bool = False) -> str:
+    """Returns a query for the variants, the most frequent first. With `from_paths`, it does not read `_events`."""
     keys, count = ["steps", "event_count"], "count(*) as case_count"
-    if from_parts:
-        counted = in_passes("_cases", keys, count, "duration_seconds", _MEDIAN)
+    if from_paths:
+        counted = aggregate("_cases", keys, count, "duration_seconds", _MEDIAN)
         listed = f"from ({counted}) join _paths using (steps, event_count)"
     else:
-        counted = in_memory("_cases", keys, f"{count}, min(case_id) as case_id", "duration_seconds", _MEDIAN)
+        counted = aggregate("_cases", keys, f"{count}, min(case_id) as case_id", "duration_seconds", _MEDIAN)
         listed = _WITH_ACTIVITIES.format(examples=counted)
     return f"select row_number() over (order by case_count desc, activities) as variant_id, * from ({listed})"
 

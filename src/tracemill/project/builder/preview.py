@@ -16,7 +16,7 @@ from tracemill import duck
 from tracemill.analysis.process.drawing import draw_map
 from tracemill.analysis.process.process_map import choose_map
 from tracemill.errors import DataError, QueryError, SettingsError, SourceError
-from tracemill.pipelines.eventlog import build, quantiles, summaries
+from tracemill.pipelines.eventlog import checking, quantiles, summaries
 from tracemill.pipelines.eventlog.cases import with_attributes
 from tracemill.pipelines.eventlog.entries import MappedEntry
 from tracemill.pipelines.eventlog.ordering import ordered_events
@@ -99,7 +99,7 @@ class Previewer:
             if entries := self._entries(db):
                 self._summarize(db, entries)
         if (log.measures or log.checks) and not (found.problems or is_partial):
-            faults = build.check(self._name, log, self._draft.pipeline_context, self._published)
+            faults = checking.check(self._name, log, self._draft.pipeline_context, self._published)
             found.problems += [{"text": f"A measure or check of this log would break. {fault}"} for fault in faults]
         return found
 
@@ -164,7 +164,7 @@ class Previewer:
             found.limits.append(f"The log is large, so the figures and the map are of one case in {share:,}.")
         order_in_database(db, ordered_events(mapped, queries))
         db.execute(f"""
-            create temp table _variants as {summaries.ranked_variants(from_parts=False)};
+            create temp table _variants as {summaries.ranked_variants()};
             create temp table edges as {summaries.edges(quantiles.in_memory)};
             create temp table activities as {summaries.activities(quantiles.in_memory, ())}""")
         (totals,) = duck.rows(db, summaries.totals(quantiles.in_memory, ()))

@@ -136,7 +136,7 @@ class Execution:
         return replace(
             self._record,
             mode="full" if self._run and self._run.full else self._record.mode,
-            full_reason=self._run and self._run.full_reason,
+            full_reason=self._run.full_reason if self._run else None,
             ended_at=now(),
             rows_read=self._run.rows_read.total() if self._run else 0,
             warnings=self._run.warnings if self._run else [],

@@ -129,8 +129,8 @@ class Run:
         self.published, self.state, self.full = self.published.without([self.pipeline]), {}, True
 
     def rebuild(self, reason: str | None) -> None:
-        """Makes this a full run, and drops what it has staged. The run's record gives `reason` for that."""
-        self.full, self.full_reason, self.tables = True, reason, {}
+        """Makes this a full run, for a `reason` that the run's record then gives."""
+        self.full, self.full_reason = True, reason
 
     def erase_history(self) -> None:
         """Makes publishing delete every earlier version. Event logs that read this pipeline then do the same."""

@@ -51,7 +51,9 @@ def export(db: duck.Connection, query: str, folder: Path, file_bytes: str = QUER
     """Writes a query's rows into a new folder, in types that Delta can store. Returns the row count and the files."""
     shape = db.sql(query)
     columns = ", ".join(
-        f"{quote_identifier(name)}::{duck_name(stored_as(kind))} as {quote_identifier(name)}"
+        # An ENUM is written as text, and far faster than text is.
+        quote_identifier(name)
+        + ("" if kind.id == "enum" else f"::{duck_name(stored_as(kind))} as {quote_identifier(name)}")
         for name, kind in zip(shape.columns, shape.types, strict=True)
     )
     options = f"format parquet, file_size_bytes '{file_bytes}', filename_pattern '{folder.name}-{{i}}'"

@@ -134,9 +134,9 @@ class StagedTable:
         self.kept, self.added = self.files, []
         self._settled = _Settled(list(self.kept), self.rows_written, self.changed)
 
-    def write_query(self, query: str) -> None:
-        """Adds the rows of a DuckDB query."""
-        self._count_new(self._copy(query, parquet.QUERY_FILE_BYTES))
+    def write_query(self, query: str, file_bytes: str = parquet.QUERY_FILE_BYTES) -> None:
+        """Adds the rows of a DuckDB query, in files of about `file_bytes`."""
+        self._count_new(self._copy(query, file_bytes))
 
     def supersede(self, *outdated: Matching) -> None:
         """Drops the published rows that match any of `outdated`. Call it once, after writing the new rows.

@@ -20,13 +20,20 @@ from tracemill.pipelines.eventlog.kpis.rework import rework_count
 from tracemill.pipelines.eventlog.kpis.settings import Check, Keys, KpiSettings, Measure
 from tracemill.pipelines.eventlog.kpis.spans import is_any_of, span_ends
 from tracemill.pipelines.eventlog.kpis.working_time import WorkingTime
+from tracemill.pipelines.protocol import PipelineContext
 
 Place = Callable[[Keys], str]
 """Gives the file and the line of a setting, for a message."""
 Trial = tuple[Keys, str]
 """A query that uses one setting's SQL and no later one's, and so tells whether that setting is at fault."""
 
+OFFENCES = "offences"
+
 _TEXT_HINT = " A CSV file's cells are text until `types` in its extract says otherwise."
+
+
+def place_in(pipeline: str, context: PipelineContext) -> Place:
+    return lambda keys: context.place_of(("pipelines", pipeline, *keys))
 
 
 class KpiBuilder:
@@ -83,7 +90,12 @@ class KpiBuilder:
             for n, check in enumerate(self._settings.checks.values())
             if (query := checks.offences(check, self._working_time(check.calendar)))
         ]
-        return queries | ({"offences": " union all ".join(offences)} if offences else {})
+        return queries | ({OFFENCES: " union all ".join(offences)} if offences else {})
+
+    def published_names(self) -> dict[str, str]:
+        """The column of `cases` that each figure of `event_queries` ends up in."""
+        measures = {f"__measure{n}": name for n, name in enumerate(self._settings.measures)}
+        return measures | {"__automated": "automated_share"}
 
     def with_case_columns(self, cases: str, results: Mapping[str, str], as_of: datetime) -> str:
         """`results` has, for each of `event_queries`, what follows FROM to read its rows for all the cases."""
@@ -93,9 +105,9 @@ class KpiBuilder:
         self._refuse_taken_names(added, own, "cases")
         if working_time := self._working_time(settings.calendar):
             cases = working_time.with_durations(cases)
-        joins = [f"left join {rows} using (case_id)" for name, rows in results.items() if name != "offences"]
-        if "offences" in results:
-            self._db.execute(f"create or replace temp table _offences as {self._judged(results['offences'], as_of)}")
+        joins = [f"left join {rows} using (case_id)" for name, rows in results.items() if name != OFFENCES]
+        if OFFENCES in results:
+            self._db.execute(f"create or replace temp table _offences as {self._judged(results[OFFENCES], as_of)}")
             waits = (
                 f"bool_and(in_time) filter (check_number = {n}) as __in_time{n}" for n in range(len(settings.checks))
             )
@@ -105,7 +117,7 @@ class KpiBuilder:
         if settings.model:
             figures = "select variant_id, deviation_count as __deviations, fitness as __fitness from _alignments"
             query += f" left join ({figures}) using (variant_id)"
-        for keys, name, sql in self._case_columns(as_of, has_offences="offences" in results):
+        for keys, name, sql in self._case_columns(as_of, has_offences=OFFENCES in results):
             query = f"select *, {sql} as {quote_identifier(name)} from ({query})"
             if keys[-1] in ("sql", "where"):
                 self._try(keys, query)
