@@ -9,6 +9,7 @@ BENCHMARKS = (
     "agent",
     "sap",
     "eventlog",
+    "eventlog_delta",
     "pages",
     "answers",
     "conformance",

@@ -39,5 +39,5 @@ def run(scale: float) -> None:
     )
     counts = "select (select count(*) from flow.variants) as variants, count(*) as edges, sum(count) from flow.edges"
     agree("variants, edges and their counts", answer(folder, counts), json.loads(pm4py.output.splitlines()[-1]))
-    target("speed against pm4py", pm4py.seconds / ours.seconds, at_least=2)
+    target("speed against pm4py", pm4py.seconds / ours.seconds, at_least=2.5)
     target("a filtered map's time against pm4py's", filtered.seconds / pm4py.seconds, at_most=0.1)

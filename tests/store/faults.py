@@ -51,16 +51,16 @@ FAULTS = {
 }
 
 
-def start(folder, fault, at, action="run"):
+def start(folder, fault, at, action="run", pipeline="raw"):
     """The child, and a pipe on which it names the step of its fault, and then how it ended."""
     ours, theirs = _processes.Pipe(duplex=False)
-    child = _processes.Process(target=_child, args=(folder, fault, at, action, theirs), daemon=True)
+    child = _processes.Process(target=_child, args=(folder, fault, at, action, pipeline, theirs), daemon=True)
     child.start()
     theirs.close()
     return child, ours
 
 
-def _child(folder, fault, at, action, pipe):
+def _child(folder, fault, at, action, pipeline, pipe):
     gc.disable()  # A collection would copy every page that it shares with its parent.
     steps = itertools.count()
 
@@ -95,7 +95,7 @@ def _child(folder, fault, at, action, pipe):
         project.status()
         Catalog.writing = stepped_writing
         try:
-            getattr(project, action)("raw")
+            getattr(project, action)(pipeline)
             outcome = "done"
         except (TracemillError, KeyboardInterrupt, OSError) as error:
             outcome = type(error).__name__

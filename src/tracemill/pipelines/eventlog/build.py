@@ -15,6 +15,7 @@ from tracemill.pipelines.eventlog.kpis.working_time import in_files, working_day
 from tracemill.pipelines.eventlog.settings import EventLog
 from tracemill.pipelines.eventlog.tables import LogTables
 from tracemill.pipelines.protocol import PipelineContext
+from tracemill.settings import short_hash
 from tracemill.store.catalog.publications import State
 from tracemill.store.runs.run import Run
 from tracemill.store.snapshot import TableName
@@ -93,17 +94,18 @@ def _build_without_desktops(
     if patterns := named - names:
         # A name that the other entries give is no pattern, though "Pay" is a part of "Check payment".
         named -= patterns & {name for row in _activities_and_origins(run.db, kept) for name in row}
+    hidden = {activity for activity, _ in found}
     shared = {name.lower() for entry in kept for name in entry.attributes}
     desktop = DesktopData(
         case_attributes=tuple(name for given in attributes if from_desktops(given[0]) for name in names_of(*given)),
         event_attributes=tuple(name for entry in dropped for name in entry.attributes if name.lower() not in shared),
         activities=tuple(sorted(named)),
+        excused=short_hash(sorted(hidden)) if log.model else "",
     )
     rest = desktop_data.independent_of(desktop, log)
     kept_attributes = [given for given in attributes if not from_desktops(given[0])]
-    # If other definitions are left out than before, the published tables have other columns.
+    # Other desktop data than before can change the columns and the alignments of every case.
     own_changes = changes if (last := WithoutDesktops.of(run.state)) and last.desktop_data == desktop else None
-    hidden = {activity for activity, _ in found}
     metadata = tables(rest, own_changes, desktop_data.TABLE_SUFFIX).stage(kept, kept_attributes, hidden)
     defined = [name for _, name in (*log.case_columns(), *log.event_columns())]
     lost = [name for name in defined if name not in (*metadata.columns, *metadata.event_columns)]

@@ -34,6 +34,8 @@ class DesktopData(BaseModel, frozen=True, defer_build=True):
     """Those that no other entry gives."""
     activities: tuple[str, ...] = ()
     """The words by which the log's definitions name an activity or an origin of desktop events."""
+    excused: str = ""
+    """In a log with a model, a hash of the desktop events' activities, for whose absence no case is blamed."""
 
 
 class WithoutDesktops(BaseModel, frozen=True, defer_build=True):

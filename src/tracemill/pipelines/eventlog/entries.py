@@ -63,6 +63,9 @@ class MappedEntry:
         """The SQL of a row's case id."""
         self.case_warning = rows.case_warning
         self._activity = self._text(entry.activity)
+        self._lacking = {"no case": " or ".join(map(rows.is_blank, entry.case))}
+        if isinstance(entry.activity, str):
+            self._lacking["no activity"] = rows.is_blank(entry.activity)
         self._resource = self._text(entry.resource) if entry.resource else "null::varchar"
         self._time_columns = () if isinstance(entry.time, ConstantTime) else entry.time
         self._time = (
@@ -151,19 +154,15 @@ class MappedEntry:
     def events(self) -> str:
         """Returns a query for the entry's events."""
         selected = ", ".join(f"{sql} as {quote_identifier(name)}" for name, sql in self.columns.items())
-        tests = [self._lifecycle_is_known] if self._lifecycle else []
+        tests = [f"not ({test})" for test in self._lacking.values()]
+        tests += [self._lifecycle_is_known] if self._lifecycle else []
         tests += [f"({self._has_unreadable_time}) is not true"] if self._rejects_unreadable else []
-        usable = f"where {' and '.join(tests)}" if tests else ""
-        return (
-            f"select * from (select {selected} from {self.rows.relation} {usable}) "
-            "where case_id is not null and activity is not null and time is not null"
-        )
+        return f"from (select {selected} from {self.rows.relation} where {' and '.join(tests)}) where time is not null"
 
     def rejected(self) -> str:
         """Returns a query for the rows that `events` leaves out, each with its reason."""
         reasons = {
-            f"{self.case} is null": "'no case'",
-            f"{self._activity} is null": "'no activity'",
+            **{test: quote_literal(reason) for reason, test in self._lacking.items()},
             **({self._has_unreadable_time: "'unreadable time'"} if self._rejects_unreadable else {}),
             f"{self._time.instant} is null": "'no time'",
         }

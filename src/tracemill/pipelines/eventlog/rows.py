@@ -106,6 +106,14 @@ class InputRows:
         padded = f"unicode({text}) in (-1, {', '.join(str(ord(blank)) for blank in _BLANKS)}) or {ends}"
         return f"case when {padded} then nullif(trim({text}, '{_BLANKS}'), '') else {text} end"
 
+    def is_blank(self, written: str) -> str:
+        """Returns SQL for whether `text` is NULL. It is much faster, since a file's statistics mostly settle it."""
+        cell = quote_identifier(column := self.column(written))
+        if self.types[column] != "VARCHAR":
+            return f"({cell} is null)"
+        starts_blank = f"{cell} < '!' or prefix({cell}, '{_BLANKS[-1]}')"
+        return f"({cell} is null or (({starts_blank}) and trim({cell}, '{_BLANKS}') = ''))"
+
     def case_id(self, columns: Sequence[str]) -> str:
         """Returns SQL for the case id.
 

@@ -7,7 +7,7 @@ from tracemill.engine.engine import started
 from tracemill.pipelines.eventlog import quantiles, summaries
 from tracemill.pipelines.eventlog.cases import AttributeRows, with_attributes
 from tracemill.pipelines.eventlog.conformance.model import load_model
-from tracemill.pipelines.eventlog.conformance.tables import stage_alignments
+from tracemill.pipelines.eventlog.conformance.tables import ALIGNED, stage_alignments
 from tracemill.pipelines.eventlog.delta.changes import CHANGED_CASES, Changes
 from tracemill.pipelines.eventlog.delta.merging import with_unchanged_cases, with_unchanged_results
 from tracemill.pipelines.eventlog.entries import MappedEntry
@@ -63,7 +63,8 @@ class LogTables:
             variants = summaries.ranked_variants(aggregate, from_paths=in_parts or bool(self.changes))
             db.execute(f"create or replace temp table _variants as {variants}")
             if model:
-                stage_alignments(db, model, log.closed_by or (), self._staged, self._warn)
+                earlier = self.changes and run.published.scan((run.pipeline, ALIGNED + self.suffix))
+                stage_alignments(db, model, log.closed_by or (), self._staged, self._warn, earlier)
             cases = with_attributes(db, summaries.CASES, attributes, self._warn, self._split_to_fit_memory)
             metadata = describe_kpis(log, as_of := newest_past_event(db))
             staged_cases = self._staged("cases", "case_id")

@@ -15,9 +15,12 @@ from tracemill.pipelines.eventlog.conformance.labels import LabelRow, folded
 from tracemill.pipelines.eventlog.conformance.model import Alignment, Model
 from tracemill.pipelines.eventlog.conformance.search import MAX_STATES, SearchLimitError
 from tracemill.pipelines.eventlog.summaries import CASES
+from tracemill.store.catalog.publications import INTERNAL
 from tracemill.store.tables.staging import StagedTable
 
 MAX_UNALIGNED_VARIANTS = 5
+ALIGNED = f"{INTERNAL}aligned"
+"""The alignments by their variants' activities, which outlast the ranks. The last three lists are the deviations."""
 
 Staged = Callable[..., StagedTable]
 """Starts a table of the log, by its name and the columns of its key."""
@@ -28,17 +31,17 @@ _MOST_NAMED = 10
 _TEXT, _NUMBER = pa.string(), pa.int64()
 _MODEL = pa.schema({"file": _TEXT, "text": _TEXT, "shortest_run": _NUMBER})
 _LABELS = pa.schema(dict.fromkeys(LabelRow._fields, _TEXT))
-_ALIGNMENTS = pa.schema(
+_ALIGNED = pa.schema(
     {
-        "variant_id": _NUMBER,
+        "activities": pa.list_(_TEXT),
         "deviation_count": _NUMBER,
         "fitness": pa.float64(),
         "path": pa.list_(_TEXT),
         "event_elements": pa.list_(_TEXT),
+        "kinds": pa.list_(_TEXT),
+        "seqs": pa.list_(_NUMBER),
+        "elements": pa.list_(_TEXT),
     }
-)
-_DEVIATIONS = pa.schema(
-    {"variant_id": _NUMBER, "position": _NUMBER, "kind": _TEXT, "activity": _TEXT, "seq": _NUMBER, "element_id": _TEXT}
 )
 
 
@@ -66,50 +69,71 @@ def _stage_model(db: duck.Connection, model: Model, staged: Staged, warn: Callab
 
 
 def stage_alignments(
-    db: duck.Connection, model: Model, closed_by: Sequence[str], staged: Staged, warn: Callable[[str], None]
+    db: duck.Connection,
+    model: Model,
+    closed_by: Sequence[str],
+    staged: Staged,
+    warn: Callable[[str], None],
+    earlier: str | None = None,
 ) -> None:
-    """Stages the model's tables for `_variants` and `_cases`, and leaves the variants' figures in `_alignments`."""
+    """Stages the model's tables for `_variants` and `_cases`, and leaves the variants' figures in `_alignments`.
+
+    `earlier` is what follows FROM to read the table ALIGNED of an earlier run. Its variants are not aligned again.
+    """
     names = _step_names(_stage_model(db, model, staged, warn))
-    alignments, unaligned = staged("alignments", "variant_id"), []
-    alignments.write(_ALIGNMENTS.empty_table())
-    found = [_DEVIATIONS.empty_table()]
-    variants = db.sql("select variant_id, activities from _variants order by variant_id").to_arrow_table()
-    for batch in variants.to_batches(_BATCH_ROWS):
-        ids, sequences = batch[0].to_pylist(), batch[1].to_pylist()
-        rows: list[tuple[object, ...]] = []
-        deviations = []
-        for number, steps, one in zip(ids, sequences, aligned_variants(model, sequences, closed_by), strict=True):
-            if one is None:
-                unaligned.append(number)
-                if len(unaligned) > MAX_UNALIGNED_VARIANTS:
-                    raise SettingsError(f"{_past_the_limit(db, model, unaligned)} {_ADVICE}")
-                rows.append((number, None, None, None, None))
-                continue
-            rows.append((number, len(one.deviations), one.fitness, one.path, one.event_elements))
-            deviations += [
-                (number, n, kind, steps[seq - 1] if kind == "extra" else names[element], seq, element)
-                for n, (kind, seq, element) in enumerate(one.deviations)
-            ]
-        alignments.write(_table(rows, _ALIGNMENTS))
-        found.append(_table(deviations, _DEVIATIONS))
-    if unaligned:
+    aligned = staged(ALIGNED)
+    aligned.write(_ALIGNED.empty_table())
+    if earlier:
+        aligned.write_query(f"from {earlier} semi join _variants using (activities)")
+    gave_up = _align_the_rest(db, model, closed_by, aligned)
+    db.execute(f"""
+        create or replace temp view _alignments as
+        select variant_id, aligned.* from _variants join {aligned.all_rows} aligned using (activities)""")
+    if unaligned := [n for (n,) in db.sql("select variant_id from _alignments where fitness is null").fetchall()]:
+        if gave_up:
+            raise SettingsError(f"{_past_the_limit(db, model, unaligned)} {_ADVICE}")
         warn(f"{_past_the_limit(db, model, unaligned)} deviation_count and fitness are empty there. {_ADVICE}")
-    _stage_deviations(db, pa.concat_tables(found), staged("deviations"))
-    db.execute(f"create or replace temp view _alignments as from {alignments.all_rows}")
-
-
-def _stage_deviations(db: duck.Connection, of_variants: pa.Table, table: StagedTable) -> None:
-    """Gives each case the deviations of its variant."""
-    db.register("_deviations", of_variants)
-    table.write_query(f"""
-        select case_id, kind, activity, seq, element_id from ({CASES}) join _deviations using (variant_id)
+    staged("alignments", "variant_id").write_query(
+        "select variant_id, deviation_count, fitness, path, event_elements from _alignments order by variant_id"
+    )
+    db.register("_step_names", _table(list(names.items()), pa.schema({"element_id": _TEXT, "name": _TEXT})))
+    staged("deviations").write_query(f"""
+        with of_variants as (
+            select variant_id, generate_subscripts(kinds, 1) as position, unnest(kinds) as kind, unnest(seqs) as seq,
+                unnest(elements) as element_id, unnest(list_select(activities, seqs)) as event
+            from _alignments
+        )
+        select case_id, kind, if(kind = 'extra', event, name) as activity, seq, element_id
+        from ({CASES}) join (from of_variants left join _step_names using (element_id)) using (variant_id)
         order by case_id, position""")
-    db.unregister("_deviations")
+
+
+def _align_the_rest(db: duck.Connection, model: Model, closed_by: Sequence[str], aligned: StagedTable) -> bool:
+    """Adds the variants that `aligned` lacks. Returns True if it stopped, as too many are past the search's limit."""
+    unaligned = duck.value(db, f"select count(*) from {aligned.all_rows} where fitness is null")
+    rest = f"select activities from _variants anti join {aligned.all_rows} using (activities) order by variant_id"
+    for batch in db.sql(rest).to_arrow_table().to_batches(_BATCH_ROWS):
+        rows, sequences = [], batch[0].to_pylist()
+        for activities, one in zip(sequences, aligned_variants(model, sequences, closed_by), strict=True):
+            rows.append(_row(activities, one))
+            if (unaligned := unaligned + (one is None)) > MAX_UNALIGNED_VARIANTS:
+                break
+        aligned.write(_table(rows, _ALIGNED))
+        if unaligned > MAX_UNALIGNED_VARIANTS:
+            return True
+    return False
+
+
+def _row(activities: list[str], one: Alignment | None) -> tuple[object, ...]:
+    if one is None:
+        return activities, *[None] * (len(_ALIGNED) - 1)
+    kinds, seqs, elements = ([deviation[n] for deviation in one.deviations] for n in range(3))
+    return activities, len(one.deviations), one.fitness, one.path, one.event_elements, kinds, seqs, elements
 
 
 def assume_no_alignments(db: duck.Connection) -> None:
     """Leaves an empty `_alignments`, on which the definitions that use its columns can be tried."""
-    db.register("_alignments", _ALIGNMENTS.empty_table())
+    db.register("_alignments", _ALIGNED.append(pa.field("variant_id", _NUMBER)).empty_table())
 
 
 def _table(rows: Sequence[Sequence[Any]], schema: pa.Schema) -> pa.Table:
