@@ -24,7 +24,8 @@ NEW_EVENTS = """
         timestamptz '2024-01-01' + to_seconds({cases}::bigint * 30 + 100000 + i) as time
     from range({touched}) cases(i)"""
 CHECKSUM = """
-    select (select bit_xor(hash(events)) from flow.events) as events, (select bit_xor(hash(cases)) from flow.cases) as cases,
+    select (select bit_xor(hash(events)) from flow.events) as events,
+        (select bit_xor(hash(cases)) from flow.cases) as cases,
         (select bit_xor(hash(source, target, count, round(median_seconds, 5))) from flow.edges) as edges"""
 
 

@@ -158,6 +158,27 @@ def test_a_delta_reads_only_the_changed_cases_and_keeps_the_other_files(erp):
     assert published(erp) == rebuilt(erp)
 
 
+def test_a_delta_also_amends_the_tables_without_desktops(erp):
+    def record(name, *clicks):
+        rows = (f"2024-03-0{day}T08:30:00Z,clerk,Left click,{title}" for day, title in clicks)
+        erp.write(f"in/{name}.csv", "\n".join(["TimestampUTC,SystemUser,EventType,ActiveWindow", *rows]))
+
+    settings = json.loads((erp.folder / "tracemill.yaml").read_text())
+    settings["sources"]["drop"] = {"type": "files", "path": "in"}
+    settings["pipelines"]["desk"] = {"type": "taskmining", "source": "drop"}
+    clicks = {"table": "desk.TM_Labeled_Data", "case": "ActiveWindow", "activity": "EventType", "time": "TimestampUTC"}
+    settings["pipelines"]["flow"] |= {"events": [STEPS, clicks], "checks": EVERYTHING["checks"], "model": "model.bpmn"}
+    erp.configure(json.dumps(settings))
+    record("first", (1, "c1"))
+    erp.run()
+    record("second", (2, "c2"), (3, "c9"))
+    erp.execute("insert into steps values (4, 'c1', 'A', '2024-04-01 08:00', null, null, 1, 1)")
+    with erp.open() as project:
+        assert project.run()[-1].mode == "delta"
+    assert erp.value("select count(*) from flow.events_without_desktops") == 4
+    assert published(erp) == rebuilt(erp)
+
+
 def test_a_time_that_cannot_be_read_fails_a_delta_too(erp):
     run(erp)
     erp.execute("insert into steps values (4, 'c3', 'A', 'soon', null, null, 1, 1)")

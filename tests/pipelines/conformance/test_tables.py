@@ -5,7 +5,6 @@ import pytest
 from tests.pipelines.conformance.models import bpmn
 from tests.scratch import Scratch
 from tracemill.errors import SettingsError
-from tracemill.pipelines.eventlog import build
 from tracemill.pipelines.eventlog.conformance import search, tables
 
 ORDER = bpmn("start Order and Goods and2 xor Pay end, and Bill and2, xor Cancel end")
@@ -49,7 +48,7 @@ def built(tmp_path_factory):
     scratch = Scratch(tmp_path_factory.mktemp("conformance"))
     configure(scratch, CASES, SETTINGS)
     with pytest.MonkeyPatch.context() as patch, scratch.open() as project:
-        patch.setattr(build, "parts_needed", lambda *_: 2)
+        patch.setattr("tracemill.pipelines.eventlog.tables.parts_needed", lambda *_: 2)
         scratch.warnings = list(project.run())[-1].warnings
     return scratch
 

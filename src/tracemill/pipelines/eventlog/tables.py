@@ -63,7 +63,7 @@ class LogTables:
             variants = summaries.ranked_variants(aggregate, from_paths=in_parts or bool(self.changes))
             db.execute(f"create or replace temp table _variants as {variants}")
             if model:
-                earlier = self.changes and run.published.scan((run.pipeline, ALIGNED + self.suffix))
+                earlier = run.published.scan((run.pipeline, ALIGNED + self.suffix)) if self.changes else None
                 stage_alignments(db, model, log.closed_by or (), self._staged, self._warn, earlier)
             cases = with_attributes(db, summaries.CASES, attributes, self._warn, self._split_to_fit_memory)
             metadata = describe_kpis(log, as_of := newest_past_event(db))
