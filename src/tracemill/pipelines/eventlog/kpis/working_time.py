@@ -4,15 +4,16 @@ The clock is a table with a row for each day in UTC: its reading at midnight, an
 finds its row with a hash join. An ASOF join on the periods would sort all the events again.
 """
 
-from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 from functools import lru_cache
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
+import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from tracemill import duck
 from tracemill.duck import quote_identifier
@@ -25,6 +26,9 @@ WORKING_DAYS = "working_days"
 """The published table of the log's own calendar, from which filtered logs work their times out again."""
 
 _DAY = 86_400
+_EPOCH = date(1970, 1, 1)
+_MOST_DAYS_OF_A_SHIFT = 3
+_LONGEST_SHIFT_END = timedelta(days=2, hours=3)
 _MICROS_A_DAY = _DAY * 1_000_000
 
 
@@ -92,36 +96,38 @@ def working_days(calendar: Calendar, zone: str) -> pa.Table:
 
 @lru_cache(maxsize=16)
 def _working_days(calendar_json: str, zone: str) -> pa.Table:
-    by_day = defaultdict[int, list[tuple[int, int]]](list)
-    reached = 0
-    for opens, closes in _shifts(Calendar.model_validate_json(calendar_json), ZoneInfo(zone)):
-        # Shifts that overlap count once, and one that passes midnight in UTC is cut there.
-        opens, reached = max(opens, reached), max(closes, reached)
-        while opens < closes:
-            day, since_midnight = divmod(opens, _DAY)
-            length = min(closes - opens, _DAY - since_midnight)
-            by_day[day].append((since_midnight, since_midnight + length))
-            opens += length
-    periods = [by_day.get(day, []) for day in range((date(YEARS.stop, 1, 1) - date(1970, 1, 1)).days)]
-    worked, columns = 0, {"worked_before": list[int]()}
-    for own in periods:
-        columns["worked_before"].append(worked)
-        worked += sum(closes - opens for opens, closes in own)
-    for n in range(max(map(len, periods))):
-        for side, name in enumerate(("opens", "closes")):
-            columns[f"{name}_{n + 1}"] = [own[n][side] if n < len(own) else 0 for own in periods]
-    micros = {name: pa.array([value * 1_000_000 for value in seconds], pa.int64()) for name, seconds in columns.items()}
-    return pa.table({"day": pa.array(range(len(periods)), pa.int64()), **micros})
+    opens, closes = _shifts(Calendar.model_validate_json(calendar_json), ZoneInfo(zone))
+    # Shifts that overlap count once, and one that passes midnight in UTC is cut there.
+    opens = np.maximum(opens, np.maximum.accumulate(np.append(0, closes))[:-1])
+    day = opens[:, None] // _DAY + np.arange(_MOST_DAYS_OF_A_SHIFT)
+    opens, closes = (np.clip(edge[:, None] - day * _DAY, 0, _DAY) * 1_000_000 for edge in (opens, closes))
+    days = (date(YEARS.stop, 1, 1) - _EPOCH).days
+    day, opens, closes = (values[(opens < closes) & (day < days)] for values in (day, opens, closes))
+    period = np.arange(len(day)) - np.searchsorted(day, day)
+    edges = np.zeros((period.max(initial=-1) + 1, 2, days), np.int64)
+    edges[period, 0, day], edges[period, 1, day] = opens, closes
+    worked = (edges[:, 1] - edges[:, 0]).sum(axis=0)
+    columns = {"day": np.arange(days, dtype=np.int64), "worked_before": np.cumsum(worked) - worked}
+    for number, (own_opens, own_closes) in enumerate(edges, 1):
+        columns |= {f"opens_{number}": own_opens, f"closes_{number}": own_closes}
+    return pa.table(columns)
 
 
-def _shifts(calendar: Calendar, zone: ZoneInfo) -> Iterator[tuple[int, int]]:
-    """Each shift's start and end in seconds since 1970, in order of their starts."""
+def _shifts(calendar: Calendar, zone: ZoneInfo) -> NDArray[np.int64]:
+    """The shifts' starts, in order, and their ends, as two rows of seconds since 1970."""
     shifts, days_off = calendar.shifts(), calendar.days_off(YEARS)
+    found: list[int] = []
     for number in range(date(YEARS.start, 1, 1).toordinal(), date(YEARS.stop, 1, 1).toordinal()):
-        if (day := date.fromordinal(number)) not in days_off:
+        day = date.fromordinal(number)
+        if (own := shifts.get(day.weekday())) and day not in days_off:
             midnight = datetime.combine(day, time(), zone)
-            for begin, end in shifts.get(day.weekday(), ()):
-                yield _instant(midnight + timedelta(minutes=begin)), _instant(midnight + timedelta(minutes=end))
+            # Looking each time up is slow, and is needed only where the clocks change.
+            if midnight.utcoffset() == (midnight + _LONGEST_SHIFT_END).utcoffset():
+                start = int(midnight.timestamp())
+                found += [start + 60 * minute for shift in own for minute in shift]
+            else:
+                found += [_instant(midnight + timedelta(minutes=minute)) for shift in own for minute in shift]
+    return np.array(found, np.int64).reshape(-1, 2).T
 
 
 def _instant(wall_clock: datetime) -> int:
