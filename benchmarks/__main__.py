@@ -18,6 +18,8 @@ BENCHMARKS = (
     "workload",
     "gantt",
     "taskmining",
+    "first_load",
+    "cluster",
     "discovery",
     "scale",
     "uploads",

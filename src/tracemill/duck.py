@@ -1,5 +1,7 @@
 """DuckDB as tracemill uses it: offline, in UTC, with names and values quoted."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -7,7 +9,16 @@ import duckdb
 
 from tracemill.quoting import quote_identifier, quote_identifiers, quote_literal
 
-__all__ = ["Connection", "connect", "quote_identifier", "quote_identifiers", "quote_literal", "rows", "value"]
+__all__ = [
+    "Connection",
+    "connect",
+    "quote_identifier",
+    "quote_identifiers",
+    "quote_literal",
+    "rows",
+    "single_threaded",
+    "value",
+]
 
 Connection = duckdb.DuckDBPyConnection
 
@@ -27,6 +38,15 @@ def connect(*, spill: Path | None = None, memory_limit: str | None = None) -> Co
     db = duckdb.connect(config=config)
     db.execute("set global TimeZone = 'UTC'; set enable_progress_bar = false")
     return db
+
+
+@contextmanager
+def single_threaded(db: Connection) -> Iterator[None]:
+    """Keeps a result in the order of its input. Several threads reorder that of a join, as of a long IN list."""
+    threads = value(db, "select current_setting('threads')")
+    db.execute("set threads = 1")
+    yield
+    db.execute(f"set threads = {threads}")
 
 
 def rows(db: Connection, query: str) -> list[dict[str, Any]]:

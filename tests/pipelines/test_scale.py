@@ -11,6 +11,7 @@ from types import SimpleNamespace
 import pytest
 
 from tests import clusters, jobs
+from tests.pipelines import many_files
 from tests.scratch import Scratch, wait_for
 from tracemill import Observer, duck
 from tracemill.duck import quote_identifier, quote_literal
@@ -19,6 +20,7 @@ from tracemill.engine.settings import EngineSettings
 from tracemill.errors import EngineError, RunCancelledError, SettingsError
 from tracemill.memory import Memory
 from tracemill.pipelines.eventlog import quantiles, splitting
+from tracemill.store.records.pseudonym_key import KEY_VARIABLE
 from tracemill.store.runs.run import RunOptions
 
 LOG = """
@@ -161,6 +163,18 @@ def test_a_cluster_gives_the_same_tables_though_a_worker_is_killed(alone, cluste
         run.result()
     cluster.add_worker()
     assert "split" in alone.is_repeated("flow", engine(cluster)).timings
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("key", [many_files.KEY, "another key than the project's"])
+def test_workers_take_a_first_load_and_without_the_key_leave_the_files(scratch, cluster, monkeypatch, key):
+    many_files.use_small_jobs(monkeypatch.setattr)
+    monkeypatch.setenv(KEY_VARIABLE, many_files.KEY)
+    cluster.add_worker(env=os.environ | {KEY_VARIABLE: key})
+    arrived = many_files.prepare(scratch, top=engine(cluster))
+    warnings = scratch.run().warnings
+    many_files.assert_as_in_the_model(scratch, arrived)
+    assert any("could not read 3 files" in warning for warning in warnings) == (key != many_files.KEY)
 
 
 def test_a_worker_given_up_for_dead_adds_no_rows_and_a_cancel_frees_the_cluster(scratch, cluster):

@@ -38,7 +38,8 @@ class DistinctCombinations:
         The query must give one row for each of `combinations`, in order.
         """
         self._db.register("combinations", self._rows)
-        found = self._db.sql(query).to_arrow_table()
+        with duck.single_threaded(self._db):
+            found = self._db.sql(query).to_arrow_table()
         return {
             name: (flat(column).dictionary_encode() if column.type == pa.string() else flat(column)).take(
                 self._of_event

@@ -13,6 +13,9 @@ from tracemill.pipelines.taskmining.intake.caveats import Caveat
 from tracemill.pipelines.taskmining.intake.parcels import ARRIVAL_NUMBER, Parcel
 from tracemill.sources.protocol import Selection, Source, SourceFile
 
+CHUNK_ROWS = 100_000
+"""Formats of times, and browsers, are recognised chunk by chunk. So where chunks end must never depend on the work."""
+
 
 @dataclass(frozen=True)
 class NewFile:
@@ -43,10 +46,11 @@ class FileReader:
             parcel.caveats[Caveat.ADDRESS_NOT_ALLOWED] += admission.not_allowed_without_address - left_out
             parcel.add(admission.db, rows.append_column(ARRIVAL_NUMBER, pa.repeat(new.arrival_number, len(rows))))
 
+        selection = Selection(table=new.file.name, chunk_rows=CHUNK_ROWS, file_format=admission.rules.file_format)
         with ThreadPoolExecutor(1, "admission") as thread:
             sink = _Sink(admit, self.warn, thread if self.read_ahead else None)
             try:
-                self.source.read(Selection(table=new.file.name, file_format=admission.rules.file_format), sink)
+                self.source.read(selection, sink)
             finally:
                 sink.wait()
         return parcel

@@ -16,11 +16,10 @@ from tracemill.engine.jobs import raise_if_ended
 from tracemill.errors import DataError, SourceError
 from tracemill.pipelines.protocol import PipelineContext
 from tracemill.pipelines.taskmining.intake.admission import Admission
-from tracemill.pipelines.taskmining.intake.file_reading import FileReader, NewFile
+from tracemill.pipelines.taskmining.intake.file_reading import CHUNK_ROWS, FileReader, NewFile
 from tracemill.pipelines.taskmining.intake.parcels import Parcel
 from tracemill.pipelines.taskmining.privacy_rules.settings import IntakeRules
 from tracemill.sources.files import Folder
-from tracemill.sources.protocol import Selection
 from tracemill.sources.settings import FilesSettings
 from tracemill.store.folders import DATA_FOLDER
 from tracemill.store.records.pseudonym_key import KEY_FILE, KeyReference, key_fingerprint
@@ -29,7 +28,6 @@ from tracemill.store.runs.run import Run
 _BYTES_PER_JOB = 8_000_000
 # Opening and admitting a file costs as much as this many bytes of it, however small it is.
 _BYTES_TO_OPEN = 300_000
-# Formats of times and browsers are recognised chunk by chunk, so a large file is cut only between its chunks.
 _CHUNKS_PER_JOB = 5
 _CHUNK_COPIES_IN_MEMORY = 5
 _FILES_TO_MEASURE = 4
@@ -121,7 +119,7 @@ def _parts_for_jobs(source: Folder, files: Sequence[NewFile], rules: IntakeRules
         if (file_bytes := source.streamed_bytes(new.file.name)) is None:
             continue
         # With a default user, the person of a row that names none depends on all rows before it.
-        ranges = [] if rules.default_user else source.row_ranges(new.file.name, _CHUNKS_PER_JOB * Selection.chunk_rows)
+        ranges = [] if rules.default_user else source.row_ranges(new.file.name, _CHUNKS_PER_JOB * CHUNK_ROWS)
         if len(ranges) > 1:
             yield from ([FilePart(new, rows)] for rows in ranges)
             continue
@@ -138,4 +136,4 @@ def _bytes_per_job(source: Folder, groups: Sequence[Sequence[FilePart]], rules: 
     names = sorted({part.new.file.name for parts in groups for part in parts})
     largest = heapq.nlargest(_FILES_TO_MEASURE, names, key=lambda name: source.streamed_bytes(name) or 0)
     widest = max(source.row_bytes(name, rules.file_format) for name in largest)
-    return max(widest, 1) * Selection.chunk_rows * _CHUNK_COPIES_IN_MEMORY
+    return max(widest, 1) * CHUNK_ROWS * _CHUNK_COPIES_IN_MEMORY
