@@ -37,6 +37,8 @@ class Recipe:
     """Whether events name their control. Without that, many steps of a task look the same."""
     shuffled: float = 0.0
     """How often four steps in the middle of a task are done in any order."""
+    regulars: int = 0
+    """How many customers nine in ten instances are for. If there are any, most titles name the customer."""
 
 
 RECIPES = {
@@ -50,6 +52,7 @@ RECIPES = {
     "careless work": Recipe(slips=0.08, shuffled=0.5),
     "clicks without controls": Recipe(controls=False, people=4, noise=0.3),
     "window titles only": Recipe(people=4, noise=0.6, titles_only=True),
+    "regular customers in titles": Recipe(people=3, noise=0.3, regulars=6),
 }
 
 
@@ -60,6 +63,7 @@ class Mixture:
         self._recipe, self._random = recipe, Random(seed)
         self._letters = self._random.choice(_SCRIPTS)
         self._programs = [self._word() for _ in range(4)]
+        self._regulars = [self._word() for _ in range(recipe.regulars)]
         self._aimless = [self._window() for _ in range(7)]
         self._shared = [self._steps(1, 4) for _ in range(3)]
         self._opening, self._endings = self._steps(1, 4), [self._steps(1, 2) for _ in range(2)]
@@ -83,7 +87,12 @@ class Mixture:
 
     def _window(self):
         program = self._random.choice(self._programs)
-        return program, f"{self._word()}{self._random.choice(('', ' {number}', ' {number}', ' {name}'))} - {program}"
+        slots = ("", " {number}", " {number}", " {name}") + (" {name}",) * (4 if self._regulars else 0)
+        return program, f"{self._word()}{self._random.choice(slots)} - {program}"
+
+    def _values(self):
+        number, is_regular = self._random.randint(1, 99999), self._regulars and self._random.random() < 0.9
+        return {"number": number, "name": self._random.choice(self._regulars) if is_regular else self._word()}
 
     def _steps(self, least, most):
         window, steps = self._window(), []
@@ -124,7 +133,7 @@ class Mixture:
         for task in tasks:
             if chance.random() < recipe.noise:
                 self._wander(user)
-            values, first = {"number": chance.randint(1, 99999), "name": self._word()}, len(self.events)
+            values, first = self._values(), len(self.events)
             steps = [
                 step
                 for choices, *times in task
@@ -149,7 +158,7 @@ class Mixture:
         chance = self._random
         for _ in range(chance.randint(1, 5)):
             (window,) = chance.choices(self._aimless, range(1, len(self._aimless) + 1))
-            values = {"number": chance.randint(1, 99999), "name": self._word()}
+            values = self._values()
             self._record(user, ("Active window changed", *window, ""), values)
             for _ in range(0 if self._recipe.titles_only else chance.randint(0, 5)):
                 self._record(user, (chance.choice(_TYPES), *window, ""), values)

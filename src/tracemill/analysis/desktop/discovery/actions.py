@@ -10,9 +10,11 @@ import pyarrow.compute as pc
 
 from tracemill.analysis.desktop.discovery.patterns import ANYTHING, NUMBER, ValuePattern, generalize
 from tracemill.analysis.desktop.discovery.sequence import MIN_INSTANCES, Flags, Numbers
+from tracemill.analysis.desktop.discovery.slots import merge_slots
 from tracemill.pipelines.taskmining.sorted_arrays import flat
 
-PLACES = ("ProcessName", "TransactionSAP", "ActiveWindow", "URL")
+_TITLES = ("ActiveWindow", "URL")
+PLACES = ("ProcessName", "TransactionSAP", *_TITLES)
 CONTROLS = (
     *("KeyboardCommand", "TargetElementName", "Name_UIAA", "ElementNameSAP", "ActiveElementName"),
     *("TargetElementId", "AutomationId_UIAA", "ElementIdSAP"),
@@ -28,14 +30,19 @@ class Actions:
 
     def __init__(self, events: pa.Table) -> None:
         present = [name for name in COLUMNS if name in events.column_names and events[name].null_count < len(events)]
-        self.of_event = np.zeros(len(events), np.int64)
-        """The number of each event's action."""
-        self._patterns: dict[str, list[ValuePattern]] = {}
-        codes = {}
+        codes, texts = dict[str, Numbers](), dict[str, list[str]]()
         for name in present:
-            codes[name], self._patterns[name] = _column_patterns(name, flat(events[name]))
-            combined = pa.array(self.of_event * len(self._patterns[name]) + codes[name])
-            self.of_event = combined.dictionary_encode().indices.to_numpy().astype(np.int64)
+            codes[name], texts[name] = _column_patterns(name, flat(events[name]))
+        work = _numbered([codes[name] for name in present if name not in _TITLES], len(events))
+        has_control = np.zeros(len(events), bool)
+        for name in set(present) & set(CONTROLS):
+            has_control |= np.array(list(map(bool, texts[name])))[codes[name]]
+        for name in set(present) & set(_TITLES):
+            merged, texts[name] = _distinct(pa.array(merge_slots(texts[name], codes[name], work, has_control)))
+            codes[name] = merged[codes[name]]
+        self._patterns = {name: list(map(ValuePattern, texts[name])) for name in present}
+        self.of_event = _numbered([work, *(codes[name] for name in present if name in _TITLES)], len(events))
+        """The number of each event's action."""
         _, example, self._counts = np.unique(self.of_event, return_index=True, return_counts=True)
         self._codes = {name: column[example] for name, column in codes.items()}
         self._matching = cache(self._match)
@@ -89,8 +96,8 @@ class Actions:
         return np.array([bool(other.text) and wanted.covers(other) for other in patterns])[self._codes[name]]
 
 
-def _column_patterns(name: str, column: pa.Array) -> tuple[Numbers, list[ValuePattern]]:
-    """Returns the number of each cell's pattern, and the patterns. Like rules, it ignores the case of letters."""
+def _column_patterns(name: str, column: pa.Array) -> tuple[Numbers, list[str]]:
+    """Returns the number of each cell's pattern, and the patterns' texts. Like rules, it ignores letter case."""
     encoded = column.cast(pa.string()).fill_null("").dictionary_encode()
     values = encoded.dictionary
     if name not in _NUMBERS_MATTER:
@@ -103,7 +110,7 @@ def _column_patterns(name: str, column: pa.Array) -> tuple[Numbers, list[ValuePa
         rare = np.bincount(np.unique(stretch * len(texts) + codes) % len(texts)) < MIN_INSTANCES
         merged, texts = _distinct(pa.array(generalize(texts, rare.tolist(), MIN_INSTANCES), pa.string()))
         codes = merged[codes]
-    return codes, [ValuePattern(text) for text in texts]
+    return codes, texts
 
 
 def _distinct(values: pa.Array) -> tuple[Numbers, list[str]]:
@@ -112,4 +119,9 @@ def _distinct(values: pa.Array) -> tuple[Numbers, list[str]]:
 
 
 def _numbered(columns: list[Numbers], length: int) -> Numbers:
-    return np.unique(np.column_stack([np.zeros(length, np.int64), *columns]), axis=0, return_inverse=True)[1].ravel()
+    """Numbers the combinations of the columns' values, in the order in which they first occur."""
+    numbers = np.zeros(length, np.int64)
+    for column in columns:
+        combined = pa.array(numbers * (column.max() + 1) + column)
+        numbers = combined.dictionary_encode().indices.to_numpy().astype(np.int64)
+    return numbers

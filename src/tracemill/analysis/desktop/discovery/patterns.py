@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 
 NUMBER = "\0"
 """Stands for a run of digits."""
@@ -58,6 +59,19 @@ def generalize(values: Sequence[str], rare: Sequence[bool], least: int) -> list[
         for value, suffix in _shared_starts(rests, least).items():
             patterns[value] = "".join((*prefix, ANYTHING, *suffix[::-1]))
     return [_shortened(patterns.get(value, value)) for value in values]
+
+
+def common_pattern(texts: Sequence[str]) -> str:
+    """Returns the text of the pattern that has the words with which all these different texts start and end."""
+    words = [_WORD.findall(text) for text in texts]
+    prefix = _common_start(words)
+    suffix = _common_start([one[len(prefix) :][::-1] for one in words])
+    return _shortened("".join((*prefix, ANYTHING, *suffix[::-1])))
+
+
+def _common_start(words: list[list[str]]) -> list[str]:
+    columns = takewhile(lambda column: len(set(column)) == 1 and ANYTHING not in column, zip(*words, strict=False))
+    return [column[0] for column in columns]
 
 
 def _shared_starts(words: dict[str, list[str]], least: int) -> dict[str, tuple[str, ...]]:

@@ -114,7 +114,9 @@ def _joined(
 def _are_variants(actions: Actions, one: Routine, other: Routine) -> bool:
     openings = [np.bincount(actions.of_event[routine.wanted.first]).argmax() for routine in (one, other)]
     begin_alike = openings[0] in other.usual or openings[1] in one.usual
-    return begin_alike and len(one.usual & other.usual) >= 0.4 * min(len(one.usual), len(other.usual))
+    shared, (fewer, more) = len(one.usual & other.usual), sorted((len(one.usual), len(other.usual)))
+    # The first step can be all that differs, as when it picks a customer from a list.
+    return shared >= 0.4 * fewer if begin_alike else shared >= 0.8 * more
 
 
 def _share_steps(one: Routine, other: Routine) -> bool:
