@@ -3,12 +3,14 @@
 from dataclasses import replace
 from datetime import date
 
+import duckdb
 import pytest
 
 from tracemill.analysis.desktop.automation.places import Place, places_of
 from tracemill.analysis.desktop.automation.profile import profile_of
-from tracemill.analysis.desktop.automation.savings import Recording, Usage, project_year
+from tracemill.analysis.desktop.automation.savings import Recording, Usage, project_year, usage_of
 from tracemill.analysis.desktop.automation.steps import Step, read_run
+from tracemill.analysis.desktop.totals import Scope
 from tracemill.analysis.formatting import estimate
 from tracemill.pipelines.taskmining.settings import Savings
 
@@ -49,14 +51,19 @@ def test_keys_copy_between_the_controls_that_were_clicked_and_time_is_split_by_w
     found = profile([run(row) for row in range(4)])
     cell, name = Place("Excel", control="B#"), Place("CRM", control="氏名")
     assert [use.step for use in found.steps] == [
-        Step("click", cell),
         Step("copy", name, source=cell),
         Step("type", Place("CRM", control="備考")),
         Step("click", Place("CRM", control="保存")),
     ]
-    assert [use.times for use in found.steps] == [1, 1, 1, 1]
+    assert [use.times for use in found.steps] == [1, 1, 1]
     assert found.work == pytest.approx({"copying": 14 / 55, "clicking": 9 / 55, "typing": 20 / 55, "reading": 12 / 55})
     assert (found.likeness, found.automation, found.warnings) == (1, 0.42, [])
+
+
+def test_a_clipboard_that_knows_no_window_copies_from_the_cell_that_was_selected():
+    run = [event("getCell", "Excel", "A2"), event("copy", "Clipboard"), event("paste", control="Name")]
+    (use,) = profile([run] * 3).steps
+    assert use.step == Step("copy", Place("CRM", control="Name"), source=Place("Excel", control="A2"))
 
 
 def test_a_field_that_changes_without_a_paste_was_typed_before():
@@ -141,6 +148,15 @@ def test_a_year_has_as_much_on_each_working_day_as_the_recording():
     assert list(map(estimate, (12345.6, 0.1249, 0.001, 0))) == ["12,300", "0.12", "<0.01", "0"]
 
 
+def test_the_time_in_overlong_instances_is_measured():
+    instances = """
+        select 'one' as UserId, 1 as Day, seconds as DurationSeconds, seconds as ActiveSeconds
+        from unnest([10, 10, 10, 50, 120]) t(seconds)"""
+    with duckdb.connect() as db:
+        scope = Scope(published=None, db=db, pipeline="desk", zone="UTC", min_group=1)
+        assert usage_of(scope, instances).overlong_share == 0.6
+
+
 @pytest.mark.parametrize(
     ("recording", "usage", "warning"),
     [
@@ -151,6 +167,7 @@ def test_a_year_has_as_much_on_each_working_day_as_the_recording():
         ({"people_a_day": 2}, {}, "2.0 of the 10 people"),
         ({}, {"instances": 8}, "only 8 instances"),
         ({}, {"busiest_day_share": 0.6}, "60% of the task's time fell on one day"),
+        ({}, {"overlong_share": 0.4}, "40% of the task's time is in instances of over five times"),
     ],
 )
 def test_a_year_from_a_thin_recording_has_a_warning(recording, usage, warning):

@@ -13,6 +13,7 @@ _LEAST_INSTANCES = 30
 _LEAST_HOURS_A_DAY = 4
 _LEAST_COVERED = 0.7
 _MOST_COVERED = 1.25
+_MOST_OVERLONG = 0.2
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,8 @@ class Usage:
     total_seconds: float
     active_seconds: float
     busiest_day_share: float
+    overlong_share: float = 0
+    """The share of the active time that is in instances of over five times the median."""
 
 
 @dataclass(frozen=True)
@@ -72,7 +75,9 @@ def usage_of(scope: Scope, instances: str) -> Usage | None:
             round(median(DurationSeconds), 3) as median_seconds, round(sum(DurationSeconds), 3) as total_seconds,
             round(sum(ActiveSeconds), 3) as active_seconds,
             (select sum(ActiveSeconds) from instances group by Day order by 1 desc limit 1)
-                / greatest(active_seconds, 1) as busiest_day_share
+                / greatest(active_seconds, 1) as busiest_day_share,
+            coalesce(sum(ActiveSeconds) filter (ActiveSeconds > (select 5 * median(ActiveSeconds) from instances)), 0)
+                / greatest(active_seconds, 1) as overlong_share
         from instances""")
     return Usage(**found) if found["people"] >= scope.min_group else None
 
@@ -114,5 +119,10 @@ def _doubts(usage: Usage, recording: Recording, savings: Savings) -> Iterator[st
         )
     if usage.instances < _LEAST_INSTANCES:
         yield f"The task has only {counted(usage.instances, 'instance')}, so its score and its frequency are uncertain."
+    if usage.overlong_share > _MOST_OVERLONG:
+        yield (
+            f"{usage.overlong_share:.0%} of the task's time is in instances of over five times the median. If those "
+            "were abandoned and hold other work, the figures are too high: give the rule `restart` or `max_gap`."
+        )
     if usage.busiest_day_share > max(1 / 3, 2 / recording.days):
         yield f"{usage.busiest_day_share:.0%} of the task's time fell on one day. It may not recur at this rate."

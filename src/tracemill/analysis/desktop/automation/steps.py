@@ -30,7 +30,7 @@ _BY_EVENT_TYPE: dict[Kind, str] = {
     "paste": r"paste.*",
     "type": r"entered text",
     "edit": r"element changed|(edit|insert).*",
-    "click": r".*click.*",
+    "click": r".*click.*|(get|select)(cell|range)",
     "visit": r"active window changed|(activated|closed) tab|mouse wheel.*|text selected|keyboard command",
 }
 
@@ -53,12 +53,15 @@ class Run:
 
 
 def read_run(events: list[Row], places: list[Place]) -> Run:
-    run = Run(events[0]["UserId"], [_kind(event["EventType"], event.get("KeyboardCommand") or "") for event in events])
+    run = Run(events[0]["UserId"], [kind_of(event["EventType"], event.get("KeyboardCommand")) for event in events])
     source, focus, is_carrying, previous = None, Place(), False, None
     before: Row = {}
     for event, recorded, kind in zip(events, places, run.kinds, strict=True):
         # Keys come with no control, and go to the one that was clicked last.
         is_in_focus = kind in ("copy", "paste", "type") and recorded == focus.window
+        # A report of the clipboard itself may not even know the window.
+        if kind == "copy" and before and not (recorded.has_control or event.get("ActiveWindow") or event.get("URL")):
+            is_in_focus = True
         focus = place = focus if is_in_focus else recorded
         is_pasted = kind == "edit" and previous == "paste" and run.steps[-1].place == place
         if previous == "type" or (kind == "edit" and not is_pasted):
@@ -83,9 +86,9 @@ def read_run(events: list[Row], places: list[Place]) -> Run:
 
 
 @lru_cache(maxsize=1000)
-def _kind(event_type: str, keys: str) -> Kind:
+def kind_of(event_type: str, keys: str | None = None) -> Kind:
     by_type = (kind for kind, pattern in _BY_EVENT_TYPE.items() if re.fullmatch(pattern, event_type, re.IGNORECASE))
-    by_keys = (kind for kind, pattern in _BY_KEYS.items() if re.fullmatch(pattern, keys, re.IGNORECASE))
+    by_keys = (kind for kind, pattern in _BY_KEYS.items() if re.fullmatch(pattern, keys or "", re.IGNORECASE))
     kind: Kind = next(by_type, "other")
     return next(by_keys, kind) if kind in ("visit", "other") else kind
 
@@ -101,12 +104,14 @@ def _step(kind: Kind, place: Place, event: Row) -> Step:
 
 
 def _add(steps: list[Step], step: Step) -> None:
-    """Adds a step. Going to its window, and clicking into the field that it fills, are part of it."""
+    """Adds a step. Going to its windows, and clicking into the fields that it copies or fills, are part of it."""
     if steps and step.action == "visit" and steps[-1].place.window == step.place:
         return
     leading_up = [Step("visit", step.place.window)]
     if step.action in ("copy", "type"):
         leading_up.append(Step("click", step.place))
+    if step.source:
+        leading_up += [Step("click", step.source), Step("visit", step.source.window)]
     while steps and steps[-1] in leading_up:
         steps.pop()
     steps.append(step)
