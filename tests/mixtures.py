@@ -45,6 +45,7 @@ RECIPES = {
     "one task": Recipe(tasks=1, instances=40),
     "four tasks": Recipe(),
     "eight tasks, some rare": Recipe(tasks=8, instances=240),
+    "ten instances of each task": Recipe(tasks=5, instances=40),
     "shared openings and endings": Recipe(tasks=5, shared_edges=True),
     "in batches": Recipe(batches=True, people=3),
     "ten people, with mail and chat": Recipe(tasks=5, instances=300, people=10, noise=0.6),

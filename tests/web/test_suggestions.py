@@ -46,8 +46,7 @@ def working_days():
     for day in (1, 2):
         for clerk in range(3):
             steps = []
-            for stem in CUSTOMERS:
-                customer = stem + "".join(chance.choices("aeioulmnrst", k=4))
+            for customer in CUSTOMERS:
                 form, copied = f"New customer {customer}", {"ClipboardText": customer, "TargetElementId": "B7"}
                 steps += [
                     click("excel", "Leads.xlsx - Excel", "Next row"),
@@ -106,6 +105,13 @@ def test_with_nothing_found_it_says_so_and_what_clicks_would_add(site):
         assert "No repeated task that lacks a rule was found in 2 events" in told
         assert "With clicks and keys" in told
     assert "has not published a run yet" in words(fetch(site.admin, "suggestions", "waiting"))
+
+
+def test_clicks_without_controls_and_overlaps_have_their_own_notes(site):
+    with site.scratch.open() as project, project._desktop("focus") as scope:
+        found = suggestions.Search([{}], 9, has_controls=False, has_input=True, overlaps=True)
+        overlap, controls = suggestions._notes(scope, found)
+    assert "counts twice" in overlap and "do not name the button" in controls
 
 
 def test_a_search_is_remembered_until_the_run_or_the_rules_change(site, monkeypatch):

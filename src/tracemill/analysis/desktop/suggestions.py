@@ -14,6 +14,7 @@ from tracemill import duck
 from tracemill.analysis.desktop.automation.assessment import Assessment, assess, shared_warnings
 from tracemill.analysis.desktop.automation.instances import NO_WORK, of_suggested_task
 from tracemill.analysis.desktop.automation.profile import Profile
+from tracemill.analysis.desktop.automation.steps import kind_of
 from tracemill.analysis.desktop.discovery.actions import CONTROLS, Actions
 from tracemill.analysis.desktop.discovery.routines import find_routines
 from tracemill.analysis.desktop.totals import Scope
@@ -33,6 +34,14 @@ _WINDOWS_ONLY = (
     "These events tell only which window is in front. With clicks and keys, as tracemill's recorder reports them, "
     "tasks inside one window would be found too, each would end at its button, and its copied fields would be known."
 )
+_NO_CONTROLS = (
+    "These events do not name the button or field that was used, so a task can come out in parts, or merged with "
+    "another. If the recorder has such a column, map it to TargetElementName or TargetElementId."
+)
+_OVERLAPS = (
+    "Some instances overlap those of another task, as when one interrupts the other, so their time counts twice. "
+    "That is at most 5% of the instances of the smaller suggestion."
+)
 
 
 @dataclass(frozen=True)
@@ -41,7 +50,11 @@ class Search:
     """Each is a task's settings, which can stand under `tasks` as they are."""
     events: int
     has_controls: bool
-    """Whether the events name the controls or keys that were used. If not, they tell little more than windows."""
+    """Whether the events name the controls or keys that were used."""
+    has_input: bool = False
+    """Whether the events tell of clicks or keys at all. If not, they tell only windows."""
+    overlaps: bool = False
+    """Whether an instance of one of the rules shares events with another task."""
 
 
 @dataclass(frozen=True)
@@ -98,8 +111,8 @@ def _search(scope: Scope, rules: Rules) -> Search:
         return Search([], 0, has_controls=False)
     actions = Actions(events)
     seconds = events["TimestampUTC"].cast(pa.int64()).to_numpy() / 1e6
-    found = []
-    for fit in find_routines(actions, events["session"].to_numpy(), seconds, in_tasks):
+    found, fits = [], find_routines(actions, events["session"].to_numpy(), seconds, in_tasks)
+    for fit in fits:
         rule: dict[str, Any] = {
             "start": actions.condition(fit.boundaries.starts),
             "end": actions.condition(fit.boundaries.ends),
@@ -107,7 +120,8 @@ def _search(scope: Scope, rules: Rules) -> Search:
         }
         found.append(rule)
     has_controls = any(events[name].null_count < len(events) for name in CONTROLS if name in events.column_names)
-    return Search(found, len(events), has_controls)
+    has_input = any(kind_of(name) != "visit" for name in pc.unique(events["EventType"]).to_pylist())
+    return Search(found, len(events), has_controls, has_input, any(fit.intrusion for fit in fits))
 
 
 def _latest_work(scope: Scope, rules: Rules) -> tuple[pa.Table, np.ndarray[Any, np.dtype[np.bool_]]]:
@@ -142,7 +156,9 @@ def _latest_work(scope: Scope, rules: Rules) -> tuple[pa.Table, np.ndarray[Any, 
 
 
 def _notes(scope: Scope, found: Search) -> list[str]:
-    notes = [_WINDOWS_ONLY] if found.events and not found.has_controls else []
+    notes = [_OVERLAPS] if found.overlaps else []
+    if found.events and not found.has_controls:
+        notes.append(_NO_CONTROLS if found.has_input else _WINDOWS_ONLY)
     if scope.min_group > 1:  # These would tell of work that too few people may have done.
         return notes
     if not found.rules:

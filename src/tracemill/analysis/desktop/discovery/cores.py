@@ -68,7 +68,7 @@ def _alternating_kinds(blocks: Blocks, farthest: int, share: float) -> list[list
         return []
     previous, following = np.full(len(blocks), -1), np.full(len(blocks), len(blocks))
     samples = []
-    for kind in frequent:
+    for kind in frequent.tolist():
         own = blocks.of_kind(kind)
         previous[own[1:]], following[own[:-1]] = own[:-1], own[1:]
         samples.append(own[np.linspace(0, len(own) - 1, min(len(own), _SAMPLED_BLOCKS)).astype(int)])

@@ -17,6 +17,7 @@ from tracemill.analysis.desktop.discovery.sequence import (
     TASK_EVENTS,
     Blocks,
     Flags,
+    Floats,
     Numbers,
     Spans,
     changes,
@@ -25,6 +26,8 @@ from tracemill.analysis.desktop.discovery.sequence import (
 )
 
 _FARTHEST = 5
+_FARTHEST_BRANCH = 12
+_LONGEST_LOOP = 4
 _COMMON_TASK = 0.6
 _MOST_ROUNDS = 6
 _LONGEST_ROUND = 8
@@ -73,6 +76,60 @@ def join_across_loops(blocks: Blocks) -> Blocks:
     spans = Spans(np.searchsorted(blocks.first, joined.first), np.searchsorted(blocks.last, joined.last))
     is_new = spans.lengths > 1
     return blocks.merged([(kind, spans[is_new & (joined.kind == kind)]) for kind in np.unique(joined.kind[is_new])])
+
+
+def join_branches(blocks: Blocks) -> Blocks:
+    """Adds to a part of a task what occurs only next to it, however seldom, such as one of its endings."""
+    parts = np.flatnonzero(((blocks.sizes >= 2) & (blocks.counts >= MIN_INSTANCES))[blocks.kind])
+    tasks = (blocks.sizes[blocks.kind[parts]] >= TASK_EVENTS).sum()
+    if not tasks:
+        return blocks
+    # The rounds of a loop count once, but each task of a batch counts.
+    is_first_round = changes(blocks.kind[parts]) | (np.diff(parts, prepend=0) > 3)
+    runs = np.bincount(blocks.kind[parts][is_first_round], minlength=len(blocks.counts))
+    in_batches = (blocks.sizes >= TASK_EVENTS) & (runs > 0) & (blocks.counts > _LONGEST_LOOP * runs)
+    shares = np.where(in_batches, blocks.counts, runs) / tasks
+    certain, likely = list[_Link](), list[_Link]()
+    for kind in np.flatnonzero((blocks.counts >= 2) & ~in_batches).tolist():
+        # Two whole tasks must not join because a common one seems to be a loop.
+        chances = blocks.counts / tasks if blocks.sizes[kind] >= TASK_EVENTS else shares
+        sides = [_nearest_part(blocks, kind, parts, chances, direction) for direction in (-1, 1)]
+        (weaker, _), (evidence, link) = sorted(sides, key=lambda side: side[0])
+        if link and evidence > 2 * weaker:
+            if evidence >= np.log(200):
+                certain.append(link)
+            elif blocks.counts[kind] < MIN_INSTANCES and evidence >= np.log(10):
+                likely.append(link)
+    return _joined(blocks, certain + _without_strays(blocks, likely, certain), [])
+
+
+def _without_strays(blocks: Blocks, likely: list[_Link], certain: list[_Link]) -> list[_Link]:
+    """Returns the likely links that pass over hardly any unlinked block. Some rare events link by chance."""
+    is_stray = np.ones(len(blocks), bool)
+    for link in (*likely, *certain):
+        is_stray[link.blocks] = is_stray[link.neighbours] = False
+    strays = np.cumsum(is_stray)
+    return [link for link in likely if np.abs(strays[link.blocks] - strays[link.neighbours]).mean() <= 1]
+
+
+def _nearest_part(
+    blocks: Blocks, kind: int, parts: Numbers, shares: Floats, direction: int
+) -> tuple[float, _Link | None]:
+    """Returns how surprising it is that one part is nearly always the nearest on one side, and the link to it."""
+    own, others = blocks.of_kind(kind), parts[blocks.kind[parts] != kind] if blocks.sizes[kind] >= 2 else parts
+    if not len(others):
+        return 0, None
+    nearest = others[np.clip(np.searchsorted(others, own) - (direction < 0), 0, len(others) - 1)]
+    distance = (nearest - own) * direction
+    is_near = (distance > 0) & (distance <= _FARTHEST_BRANCH) & blocks.in_one_session(own, nearest)
+    is_near &= blocks.between(np.minimum(own, nearest), np.maximum(own, nearest)) <= REACH
+    neighbour = int(np.bincount(blocks.kind[nearest]).argmax())
+    has = is_near & (blocks.kind[nearest] == neighbour)
+    hits, tries = len(np.unique(nearest[has])), len(np.unique(nearest))
+    are_variants = (blocks.action[blocks.first[own]] == blocks.action[blocks.first[nearest]]).mean() > 0.5
+    if hits < max(0.88 * tries, 2) or has.mean() < 0.8 or are_variants:
+        return 0, None
+    return float(surprise(hits, tries, shares[neighbour])), _Link(kind, neighbour, direction, own[has], nearest[has])
 
 
 def join_shared_ends(blocks: Blocks) -> Blocks:
@@ -136,7 +193,8 @@ class _Family:
         kinds = [self._kind, *self._directions]
         self._order = in_task_order(blocks, kinds, pivot=0)
         self._positions, self._member = occurrences(blocks, kinds)
-        self._open = set(filter(self._is_open, (1, -1)))
+        sides = set(filter(self._is_open, (1, -1)))
+        self._open = set(filter(self._is_at_edge, sides)) or sides
         """The directions in which a link would come from outside the task: 1 if the kind begins it."""
         self._retries = {kind for number, kind in enumerate(kinds) if self._is_retry(kind, number)}
 
@@ -169,10 +227,13 @@ class _Family:
         if 2 * signs[self._is_beside(direction)].sum() <= signs.sum():
             return False
         # It can also seem so because the steps before it are not linked. Then it is never at the edge of a session.
-        own = blocks.of_kind(self._kind)
-        outer = (own - direction) % len(blocks)
-        is_edge = (np.abs(own - outer) > 1) | ~blocks.in_one_session(own, outer)
-        return bool(is_edge.any() or self._is_close()[self._is_beside(direction)].mean() >= 0.7)
+        return self._is_at_edge(direction) or bool(self._is_close()[self._is_beside(direction)].mean() >= 0.7)
+
+    def _is_at_edge(self, direction: int) -> bool:
+        """Whether a session begins (1) or ends (-1) with the kind."""
+        own = self._blocks.of_kind(self._kind)
+        outer = (own - direction) % len(self._blocks)
+        return bool(((np.abs(own - outer) > 1) | ~self._blocks.in_one_session(own, outer)).any())
 
     def _is_retry(self, kind: int, number: int) -> bool:
         """Whether a kind leads back to this one inside an instance, as an error message does to a form."""

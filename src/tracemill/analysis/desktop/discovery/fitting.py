@@ -43,7 +43,7 @@ class Fitter:
         self._of_event, self._session = actions.of_event, session
         self._positions = cache(lambda action: np.flatnonzero(actions.selected_with(action)[actions.of_event]))
 
-    def fit(self, wanted: Spans, others: Flags) -> Fit | None:
+    def fit(self, wanted: Spans, others: Flags, *, may_intrude: bool = True) -> Fit | None:
         """Adds and drops starts and ends for as long as that helps. `others` marks the events of other tasks."""
         foreign = np.flatnonzero(others)
         starts, ends = self._near(wanted, wanted.first, 1), self._near(wanted, wanted.last, -1)
@@ -53,7 +53,7 @@ class Fitter:
         best = None
         while True:
             fits = (fit for boundaries in tried if (fit := self._score(boundaries, wanted, foreign)))
-            better = max(fits, key=_merit, default=None)
+            better = max((fit for fit in fits if may_intrude or not fit.intrusion), key=_merit, default=None)
             if better is None or (best and _merit(better) <= _merit(best)):
                 return best
             best = better

@@ -1,7 +1,7 @@
 """Turns desktop events into the routines that are worth suggesting, each with the boundaries of its rule."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 
@@ -17,6 +17,7 @@ _MIN_STEPS = 5
 _MIN_SCORE = 0.5
 _MIN_USUAL_SHARE = 0.4
 _MOST_OVERLAP = 0.05
+_PRICE_OF_NO_OVERLAP = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +34,7 @@ class Routine:
 
 
 def find_routines(actions: Actions, session: Numbers, seconds: Floats, taken: Flags) -> list[Fit]:
-    """Returns routines that overlap neither each other nor the `taken` events, the largest first."""
+    """Returns routines, the largest first. `intrusion` tells where one could not avoid others or `taken` events."""
     free = np.flatnonzero(~taken)
     if not len(free):
         return []
@@ -52,17 +53,32 @@ def find_routines(actions: Actions, session: Numbers, seconds: Floats, taken: Fl
     routines = _joined(map(routine_of, found), partial(_are_variants, actions), routine_of, gain=-0.05)
     routines = _joined(routines, _share_steps, routine_of, gain=0.05)
 
-    fits: list[Fit] = []
-    for routine in sorted(routines, key=lambda routine: -routine.wanted.lengths.sum()):
+    return _kept_apart(sorted(routines, key=lambda routine: -routine.wanted.lengths.sum()), fitter, taken)
+
+
+def _kept_apart(routines: list[Routine], fitter: Fitter, defined: Flags) -> list[Fit]:
+    """Returns the fits that are good and hardly overlap. One that does gets another rule, if that is nearly as good."""
+    taken, fits, wanted = defined, list[Fit](), list[Spans]()
+    for routine in routines:
         fit = routine.fit
         if fit and fit.instances.touching(taken).any():
             fit = fitter.fit(routine.wanted, taken)
         if not fit or fit.score < _MIN_SCORE or len(fit.instances) < MIN_INSTANCES:
             continue
-        if fit.instances.touching(taken).mean() <= _MOST_OVERLAP:
+        if fit.instances.touching(taken).mean() <= _MOST_OVERLAP and len(fits) < MOST_ROUTINES:
             taken = taken | _marked([fit.instances], len(taken))
             fits.append(fit)
-    return fits[:MOST_ROUTINES]
+            wanted.append(routine.wanted)
+
+    def around(fit: Fit) -> Flags:
+        return defined | _marked([other.instances for other in fits if other is not fit], len(defined))
+
+    for number, fit in enumerate(fits):
+        if fit.instances.touching(others := around(fit)).any():
+            exact = fitter.fit(wanted[number], others, may_intrude=False)
+            if exact and exact.score >= fit.score - _PRICE_OF_NO_OVERLAP and len(exact.instances) >= MIN_INSTANCES:
+                fits[number] = exact
+    return [replace(fit, intrusion=float(fit.instances.touching(around(fit)).mean())) for fit in fits]
 
 
 def _by_opening(spans: Spans, actions: Actions) -> list[Spans]:

@@ -7,6 +7,7 @@ import numpy as np
 from tracemill.analysis.desktop.discovery.cores import merge_cores
 from tracemill.analysis.desktop.discovery.extension import (
     join_across_loops,
+    join_branches,
     join_neighbours,
     join_shared_ends,
     join_to_variants,
@@ -19,6 +20,7 @@ _STAGES = (
     partial(merge_cores, farthest=3, share=0.8),
     partial(merge_cores, farthest=REACH, share=0.88),
     join_neighbours,
+    join_branches,
     join_across_loops,
     join_shared_ends,
     join_to_variants,
@@ -37,5 +39,5 @@ def segment(actions: Numbers, session: Numbers, seconds: Floats) -> list[Spans]:
             break
         blocks = found
     ends = np.append(starts[1:], len(actions)) - 1
-    kinds = np.flatnonzero((blocks.counts >= MIN_INSTANCES) & (blocks.sizes > 1))
+    kinds = np.flatnonzero((blocks.counts >= MIN_INSTANCES) & (blocks.sizes > 1)).tolist()
     return [Spans(starts[blocks.first[own]], ends[blocks.last[own]]) for own in map(blocks.of_kind, kinds)]

@@ -49,7 +49,8 @@ class Spans:
     def touching(self, marked: Flags) -> Flags:
         """Marks the spans that hold a marked event."""
         before = np.concatenate([[0], np.cumsum(marked)])
-        return np.greater(before[self.last + 1], before[self.first])
+        touched: Flags = before[self.last + 1] > before[self.first]
+        return touched
 
 
 @dataclass(frozen=True)
@@ -121,7 +122,8 @@ def changes(values: Numbers) -> Flags:
 
 def nearly_always(hits: ArrayLike, tries: ArrayLike, share: float = 0.8) -> Flags:
     """Whether that share of the tries hit, with one hit to spare, since chance goes far in few tries."""
-    return np.greater_equal(hits, np.minimum(np.multiply(tries, share) + 1, tries))
+    enough: Flags = np.greater_equal(hits, np.minimum(np.multiply(tries, share) + 1, tries))
+    return enough
 
 
 def surprise(hits: ArrayLike, tries: ArrayLike, chance: ArrayLike) -> Floats:
