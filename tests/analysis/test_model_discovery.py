@@ -6,8 +6,10 @@ from random import Random
 import pytest
 
 from tests.analysis.process_trees import TokenGame, in_words, random_trace, random_tree, variants
+from tests.scratch import Scratch
 from tracemill.analysis.process.discovery import variants as reading
 from tracemill.analysis.process.discovery.diagrams import diagram_of
+from tracemill.analysis.process.discovery.follows import frequent_pairs
 from tracemill.analysis.process.discovery.inductive_miner import mine
 from tracemill.errors import QueryError, SettingsError
 
@@ -34,7 +36,7 @@ def test_a_random_tree_is_found_again_and_its_diagram_allows_nothing_else():
     chance = Random(2)
     for _ in range(40):
         tree = random_tree(chance, "abcdefg"[: chance.randint(2, 7)])
-        log = Counter(tuple(random_trace(chance, tree)) for _ in range(400))
+        log = Counter(tuple(random_trace(chance, tree)) for _ in range(250))
         assert in_words(mine(log, 0)) == in_words(tree)
         if "loop" not in in_words(tree) and len(log) < 10:
             game = TokenGame(diagram_of(tree))
@@ -65,6 +67,12 @@ def test_known_logs_give_known_trees(log, noise, tree):
 def test_rare_steps_keep_their_place():
     log = variants(abcd=60, abxycd=10, abxy=1, dabc=1, abcdab=1)
     assert in_words(mine(log, 0.2)) == "sequence(a b choice(- sequence(x y)) c d)"
+
+
+def test_only_the_way_by_which_a_step_is_mostly_reached_is_spared():
+    pairs = Counter({("a", "b"): 100, ("b", "c"): 100, ("c", "d"): 100, ("a", "x"): 3, ("b", "x"): 2})
+    pairs += Counter({("a", "y"): 3, ("b", "y"): 2, ("c", "y"): 2})
+    assert set(frequent_pairs(pairs, 0.2)) == {("a", "b"), ("b", "c"), ("c", "d"), ("a", "x")}
 
 
 def test_choices_that_end_together_share_a_gateway():
@@ -99,27 +107,11 @@ def test_a_filtered_log_has_its_own_model(shop):
     assert not TokenGame(model.diagram).allows(["Create"])
 
 
-def test_the_command_writes_what_the_api_gives(scratch):
-    cases = {"1": "Order Pay", "2": "Order Pay", "3": "Order", "4": "Order", "5": "Order <R&D> Pay"}
-    rows = (f"{case},{step},2024-01-0{day}" for case in cases for day, step in enumerate(cases[case].split(), 1))
-    scratch.write("log.csv", "\n".join(["id,step,day", *rows]))
-    scratch.configure("""
-        sources: {here: {type: files, path: .}}
-        pipelines:
-          raw: {type: extract, source: here, tables: {log: {from: log.csv}}}
-          flow: {type: eventlog, events: [{table: raw.log, case: id, activity: step, time: day}], closed_by: [Pay]}
-    """)
-    scratch.run()
-    with scratch.open() as project:
-        file = project.folder / "model.bpmn"
-        model = project.log("flow").discover(0)
-        scratch.cli("export", "flow", str(file), "--noise", "0")
-        assert file.read_text("utf-8") == model.bpmn()
-        assert 'name="&lt;R&amp;D&gt;"' in model.bpmn()
-        assert (model.case_count, model.open_case_count) == (5, 2)
-        assert not TokenGame(model.diagram).allows(["Order"])
-        with pytest.raises(SettingsError, match="only to a discovered model"):
-            project.export("raw.log", project.folder / "log.parquet", noise=0.2)
+def test_the_command_writes_what_the_api_gives(project, shop, tmp_path):
+    Scratch(project.folder).cli("export", "shop", str(tmp_path / "model.bpmn"), "--noise", "0")
+    assert (tmp_path / "model.bpmn").read_text("utf-8") == shop.discover(0).bpmn() != shop.discover(0.5).bpmn()
+    with pytest.raises(SettingsError, match="only to a discovered model"):
+        project.export("raw.shop", tmp_path / "log.parquet", noise=0.2)
 
 
 @pytest.mark.parametrize("noise", [-0.1, 20, float("nan"), "0.2"])

@@ -52,16 +52,18 @@ def count_pairs(traces: Traces) -> Counter[Pair]:
 def frequent_pairs(pairs: Counter[Pair], noise: float) -> list[Pair]:
     """Returns the pairs that are more than `noise` times as frequent as the most frequent one from their source.
 
-    Each activity also keeps its most frequent way in and out. Without a way in, it would pass for a start.
+    Unlike IMf, it also keeps a pair by which its target is mostly reached. A rare step would else pass for a start.
     """
-    way_in: dict[str, Pair] = {}
-    way_out: dict[str, Pair] = {}
     most: Counter[str] = Counter()
-    for source, target in sorted(pairs, key=lambda pair: (pairs[pair], pair)):
-        most[source] = pairs[source, target]
-        if source != target:
-            way_in[target] = way_out[source] = source, target
-    return [*way_in.values(), *way_out.values(), *(pair for pair in pairs if pairs[pair] > noise * most[pair[0]])]
+    arrivals: Counter[str] = Counter()
+    for (source, target), count in pairs.items():
+        most[source] = max(most[source], count)
+        arrivals[target] += count * (source != target)
+    return [
+        (source, target)
+        for (source, target), count in pairs.items()
+        if count > noise * most[source] or count == most[source] or (source != target and 2 * count > arrivals[target])
+    ]
 
 
 def graphs_without_each(traces: Traces, graph: FollowsGraph) -> Iterator[tuple[str, FollowsGraph]]:
