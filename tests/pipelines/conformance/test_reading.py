@@ -46,6 +46,7 @@ LANGUAGES = {
     "no start or end": (bpmn("A C, B"), "ABC ACB BAC"),
     "split and join with no gateway": (bpmn("start A B D end, A C D"), "ABCDD ABDCD ACBDD ACDBD"),
     "conditional flows": (bpmn("start A ?B, A ?C, A D", A='default="A-D"'), "AB ABC AC ACB AD"),
+    "a default whose conditions were not exported": (bpmn("start A B, A C", A='default="A-C"'), "AB AC"),
     "a conditional flow beside a plain one": (bpmn("start A ?B, A C"), "ABC AC ACB"),
     "duplicate labels": (bpmn("start A1 B A2 end"), "ABA"),
     "unnamed task": (bpmn("start A task B end"), "AB"),
@@ -112,7 +113,7 @@ LANGUAGES = {
     ),
     "silent transitions and two final markings": (
         pnml(
-            [("A+complete", [("in", 0, 1), ("out", 1, 1)]), (None, [("in", 0, 1), ("out", 2, 1)])],
+            [("A+COMPLETE", [("in", 0, 1), ("out", 1, 1)]), (None, [("in", 0, 1), ("out", 2, 1)])],
             {0: 1},
             [{1: 1}, {2: 1}],
         ),

@@ -1,11 +1,11 @@
 """Reads a Petri net from a PNML file, with the final markings and silent transitions that ProM and pm4py write."""
 
+import re
 from collections import Counter, defaultdict
-from dataclasses import replace
 
-from tracemill.pipelines.eventlog.conformance.diagram import Bounds, Diagram, Flow, ModelError, Node, described
+from tracemill.pipelines.eventlog.conformance.diagram import Diagram, Flow, ModelError, Node, described
 from tracemill.pipelines.eventlog.conformance.net import Net, Tokens, Transition
-from tracemill.pipelines.eventlog.conformance.xml import Element, check_node_ids, coordinates, one_line, tag_of
+from tracemill.pipelines.eventlog.conformance.xml import Element, check_node_ids, one_line, tag_of
 
 _ARC_TYPES = ("normal", "inhibitor", "reset")
 
@@ -20,9 +20,6 @@ def read_pnml(root: Element) -> tuple[Diagram, Net]:
     elements = [one for one in root.iter("{*}place", "{*}transition") if tag_of(one.getparent()) in ("net", "page")]
     nodes = list(map(_node, elements))
     check_node_ids(node.id for node in nodes)
-    if len({node.bounds and (node.bounds.x, node.bounds.y) for node in nodes} - {None}) < len(nodes):
-        # A net that was never laid out has all its nodes in one spot.
-        nodes = [replace(node, bounds=None) for node in nodes]
     arcs = [(_flow(arc, n), arc) for n, arc in enumerate(root.iter("{*}arc"))]
     diagram = Diagram(tuple(nodes), tuple(flow for flow, _ in arcs))
     places = {node.id: n for n, node in enumerate(nodes) if node.kind == "place"}
@@ -34,17 +31,13 @@ def read_pnml(root: Element) -> tuple[Diagram, Net]:
 
 
 def _node(element: Element) -> Node:
-    name, bounds = one_line(element.findtext("{*}name/{*}text")), None
-    if (position := element.find("{*}graphics/{*}position")) is not None:
-        size = element.find("{*}graphics/{*}dimension")
-        width, height = (40.0, 40.0) if size is None else coordinates(size, "x", "y")
-        x, y = coordinates(position, "x", "y")
-        bounds = Bounds(x - width / 2, y - height / 2, width, height)
+    """Positions are not read: tools for Petri nets leave no room for labels, so a net is always laid out anew."""
     if tag_of(element) == "place":
-        return Node(element.get("id", ""), "place", name, bounds)
+        return Node(element.get("id", ""), "place")
     silent = any(tool.get("activity") == "$invisible$" for tool in element.iterfind("{*}toolspecific"))
-    # ProM adds the lifecycle transition to an activity's name.
-    return Node(element.get("id", ""), "transition", "" if silent else name.removesuffix("+complete"), bounds)
+    # ProM adds the lifecycle transition to an activity's name, in the log's letter case.
+    name = re.sub(r"(?i)\+complete$", "", one_line(element.findtext("{*}name/{*}text")))
+    return Node(element.get("id", ""), "transition", "" if silent else name)
 
 
 def _flow(arc: Element, number: int) -> Flow:

@@ -245,8 +245,12 @@ class _Builder:
         if node.kind in ("exclusive", "event_based"):
             return [[flow] for flow in flows]
         default = [flow for flow in flows if flow.default]
-        optional = [flow for flow in flows if not flow.default and (flow.conditional or node.kind == "inclusive")]
-        always = [flow for flow in flows if flow not in (*default, *optional)]
+        others = [flow for flow in flows if not flow.default]
+        optional = [flow for flow in others if flow.conditional]
+        # A default means nothing without conditions beside it, but ARIS exports it and leaves them out.
+        if node.kind == "inclusive" or (default and not optional):
+            optional = others
+        always = [flow for flow in others if flow not in optional]
         return [chosen for some in _subsets(optional, node) if (chosen := [*always, *(some or default)])]
 
     def _finish_inclusive_joins(self) -> None:
