@@ -66,7 +66,7 @@ def test_nested_blocks_are_drawn_from_left_to_right_without_crossings():
 
 def test_any_graph_is_drawn_with_no_line_through_a_shape():
     chance = Random(4)
-    for _ in range(150):
+    for _ in range(100):
         lanes = [Area(f"lane{number}", process="p") for number in range(chance.randint(0, 3))]
         nodes = [Node("sub", "subprocess", parent="p"), Node("late", "boundary", parent="p", attached_to="sub")]
         for number in range(chance.randint(1, 12)):

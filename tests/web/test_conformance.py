@@ -2,25 +2,32 @@
 
 import json
 import random
+import re
+import socket
 import statistics
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
 import pytest
+import uvicorn
 from lxml import html
 from playwright.sync_api import expect
 
-from tests.pipelines.conformance.models import bpmn, flow_elements
+from tests.analysis.process_trees import TokenGame
+from tests.pipelines.conformance.models import bpmn
 from tests.scratch import Scratch
 from tests.serving import Server
-from tests.web.conftest import HOSTILE
 from tracemill.analysis.process.conformance import shares
-from tracemill.analysis.process.conformance.drawing import model_svg
 from tracemill.errors import PermissionDeniedError, SettingsError
 from tracemill.pipelines.eventlog.conformance.model import read_diagram
 from tracemill.project import model_files
 from tracemill.project.builder.draft import Draft
 from tracemill.project.settings_file.editing import read_document, revision_of
+from tracemill.server.app import create_app
 from tracemill.server.edit_policy import check_edit
+from tracemill.server.room import Room
+from tracemill.web import add_pages
 
 DAY = 86400
 MODEL = bpmn("start ORDER GOODS BILL PAY end")
@@ -68,6 +75,28 @@ def generated_cases():
 CASES = list(generated_cases())
 
 
+class ThreadedServer(Server):
+    """Serves from this process and runs on its threads, which saves importing tracemill three more times."""
+
+    def start(self):
+        self.room, self._threads = Room(self.scratches[0].folder), ThreadPoolExecutor()
+        self.room.workers.start = lambda _, pipelines, **__: self._threads.submit(self._run, pipelines)
+        add_pages(app := create_app([self.room], lambda: False))
+        self._listener = socket.create_server(("127.0.0.1", 0))
+        self._uvicorn = uvicorn.Server(uvicorn.Config(app, log_config=None, ws="none"))
+        self._threads.submit(self._uvicorn.run, [self._listener])
+        self.url = f"http://127.0.0.1:{self._listener.getsockname()[1]}"
+        return self
+
+    def _run(self, pipelines):
+        with self.scratches[0].open() as project:
+            project.run(*pipelines)
+
+    def stop(self):
+        with closing(self.room), self._listener, self._threads:
+            self._uvicorn.should_exit = True
+
+
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
     scratch, lines = Scratch(tmp_path_factory.mktemp("conformance") / "shop"), ["id,step,at,vendor"]
@@ -84,7 +113,7 @@ def server(tmp_path_factory):
         cells = {"SystemUser": "ann", "EventType": "Active window changed", "ProcessName": "mail"}
         project.append_events("desk", [seen | cells])
         project.run()
-        with Server(scratch) as server:
+        with ThreadedServer(scratch) as server:
             server.project, server.folder, server.file = project, scratch.folder, scratch.folder / "tracemill.yaml"
             server.address = f"{server.url}/rooms/shop/process"
             yield server
@@ -146,6 +175,12 @@ def test_unfinished_cases_are_set_apart_or_warned_of(server):
     assert "9 recent cases deviate only by stopping early" in page
 
 
+def test_open_cases_do_not_teach_a_discovered_model_to_stop_early(server):
+    model = server.project.log("flow").discover(0)
+    assert (model.case_count, model.open_case_count) == (117, 9)
+    assert not TokenGame(model.diagram).allows(["Order", "Goods"])
+
+
 def test_a_viewer_gets_the_page_and_the_view_but_no_desktop_step(server):
     admin, viewer, analyst = (server.caller(role) for role in ("admin", "viewer", "analyst"))
     assert "SECRET" in text_of(admin.get(f"{server.address}/flow/conformance"))
@@ -161,8 +196,10 @@ def test_a_viewer_gets_the_page_and_the_view_but_no_desktop_step(server):
 
 
 def test_a_timeline_marks_what_was_skipped_extra_and_moved(server):
+    viewer = server.caller("viewer")
+
     def marks(case):
-        page = html.fromstring(server.caller("viewer").get(f"{server.address}/flow/case?id={case}").text)
+        page = html.fromstring(viewer.get(f"{server.address}/flow/case?id={case}").text)
         found = page.xpath("//li[contains(@class, 'missing') or .//p[contains(@class, 'deviation')]]/article")
         return [" ".join(f"{one.findtext('.//h3')} {one.find('p').text_content()}".split()) for one in found]
 
@@ -213,22 +250,6 @@ def test_the_builder_keeps_the_model(server):
     assert document["pipelines"]["flow"]["model"] == {"file": "secret.bpmn", "ignore": ["Private"]}
 
 
-def test_a_model_is_drawn_in_its_own_layout_and_its_labels_stay_text():
-    def shape(element, x):
-        return f'<BPMNShape bpmnElement="{element}"><Bounds x="{x}" y="7" width="300" height="80"/></BPMNShape>'
-
-    line = '<BPMNEdge bpmnElement="A-sub"><waypoint x="311" y="47"/><waypoint x="555" y="47"/></BPMNEdge>'
-    sheet = f"<BPMNDiagram><BPMNPlane>{shape('A', 11)}{shape('sub', 555)}{line}</BPMNPlane></BPMNDiagram>"
-    text = bpmn("A sub", sheet, sub=flow_elements("INNER LAST")).replace(
-        'name="A"', 'name="&lt;script&gt;&quot;&amp;\\N"'
-    )
-    svg = html.fromstring(model_svg(read_diagram(text.encode())))
-    assert svg.xpath("//rect/@x")[:2] == ["11.0", "555.0"]
-    # The file has no shapes for what the collapsed sub-process holds.
-    assert [line.strip() for line in svg.xpath("g[2]//tspan/text()")] == ["INNER", "LAST"]
-    assert svg.xpath("string(//tspan)").strip() == HOSTILE and not svg.xpath("//script")
-
-
 def saved_model(server, log):
     return read_document(server.file)[0]["pipelines"][log]["model"]
 
@@ -237,6 +258,10 @@ def test_a_dropped_model_is_matched_saved_and_run(server, visit):
     with visit(server, "analyst") as page:
         page.goto("process/bare/conformance")
         expect(page.locator(".bpmn a.skipped[href*='/cases?f='][href*=Goods]")).to_contain_text("skipped: 12")
+        page.set_viewport_size({"width": 320, "height": 800})
+        expect(page.locator("pan-zoom[data-cropped] svg")).to_have_attribute("style", re.compile(r"scale\(0\.65\)"))
+        page.get_by_role("button", name="Fit", exact=True).click()
+        expect(page.locator("pan-zoom[data-fitted]:not([data-cropped])")).to_be_visible()
         files = page.evaluate_handle(
             "text => { const d = new DataTransfer(); d.items.add(new File([text], 'ours.bpmn')); return d }",
             bpmn("start ORDER DELIVERY SIGN BILL PAY end"),
@@ -251,12 +276,15 @@ def test_a_dropped_model_is_matched_saved_and_run(server, visit):
         assert saved_model(server, "bare") == {"file": "models/ours.bpmn", **matched}
 
 
-def test_a_discovered_model_becomes_the_logs_and_ignores_what_the_filters_drop(server):
+def test_a_discovered_model_becomes_the_logs_and_ignores_what_the_filters_drop(server, monkeypatch):
+    started = []
+    monkeypatch.setattr(server.room.workers, "start", lambda _, pipelines, **__: started.extend(pipelines))
     analyst, unblocked = server.caller("analyst"), {"f": '{"drop_events": {"activity": "Block"}}', "noise": 0}
     preview = analyst.get(f"{server.address}/flow/conformance/discover", params=unblocked)
     (form,) = html.fromstring(preview.text).xpath("//form[contains(@data-send, 'discovered')]")
     method, address = form.get("data-send").split()
     assert analyst.request(method, server.url + address, json=json.loads(form.get("data-body"))).status_code == 201
     assert saved_model(server, "flow") == {"file": "models/flow.bpmn", "ignore": ["Private", "Block"]}
+    assert started == ["flow"]
     steps = {node.name for node in read_diagram((server.folder / "models/flow.bpmn").read_bytes()).nodes}
     assert steps >= {"Order", "Goods", "Bill", "Pay"} and steps.isdisjoint({"Block", "Secret"})

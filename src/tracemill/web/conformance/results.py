@@ -41,9 +41,11 @@ def conformance(
     saved: bool = False,
 ) -> Response:
     """With `saved`, the page waits for the run that a change of the model has brought about."""
+    # This comes first. A run that ended between the two would leave the old figures on a page that no longer waits.
+    is_building = saved and _is_building(context, name)
     explorer = ExplorerPage(request, context, name, "conformance")
     selection, log = explorer.selection, explorer.selection.log
-    common = {"rank": rank, "is_building": saved and _is_building(context, name), "closed_filter": CLOSED}
+    common = {"rank": rank, "is_building": is_building, "closed_filter": CLOSED}
     if log.kpis.model is None or not listings.totals(selection)["case_count"]:
         return explorer.render_view("conformance/results", svg=None, **common)
     rows, labels = explorer.log.ranked_deviations().to_pylist(), published_model.label_rows(log)
@@ -70,8 +72,8 @@ def conformance(
 
 
 def _is_building(context: RequestContext, name: str) -> bool:
-    state = next(state for state in status(context).pipelines if state.pipeline == name)
-    return bool(state.outdated) and not (state.last_run and state.last_run.status == "failed")
+    states = (state for state in status(context).pipelines if state.pipeline == name)
+    return any(state.outdated and not (state.last_run and state.last_run.status == "failed") for state in states)
 
 
 def _marks(explorer: ExplorerPage, diagram: Diagram, labels: list[LabelRow]) -> dict[str, Marks]:

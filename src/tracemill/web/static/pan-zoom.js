@@ -1,5 +1,6 @@
 // <pan-zoom> holds an SVG drawing, which can be dragged, and zoomed by wheel, buttons or keys.
 // It shows the whole drawing, at any size of the window, until the user moves it.
+// With --opening-scale, a drawing that would be much smaller than that opens at its top left corner instead.
 
 const MARGIN = 8;
 // The frame grows, up to the window's height, to show a tall drawing at this scale.
@@ -37,14 +38,19 @@ customElements.define(
 
     fit() {
       const { width, height } = this.size;
-      const byWidth = Math.min((this.clientWidth - 2 * MARGIN) / width, 1);
+      const setting = (name) => Number(getComputedStyle(this).getPropertyValue(name));
       // A wide drawing can ask to stay clear of the buttons.
-      const top = Number(getComputedStyle(this).getPropertyValue("--clear-top"));
-      const wanted = Math.min(height * Math.min(byWidth, READABLE) + top + 2 * MARGIN, innerHeight - 4 * MARGIN);
-      this.style.minHeight = `${Math.round(wanted)}px`;
-      const scale = Math.min(byWidth, (this.clientHeight - top - 2 * MARGIN) / height);
-      this.place((this.clientWidth - width * scale) / 2, (this.clientHeight + top - height * scale) / 2, scale);
+      const top = setting("--clear-top");
+      const least = this.wantsAll ? 0 : setting("--opening-scale");
+      const byWidth = Math.min((this.clientWidth - 2 * MARGIN) / width, 1);
+      const cropped = byWidth < 0.75 * least;
+      const wanted = height * (cropped ? least : Math.min(byWidth, READABLE)) + top + 2 * MARGIN;
+      this.style.minHeight = `${Math.round(Math.min(wanted, innerHeight - 4 * MARGIN))}px`;
+      const scale = cropped ? least : Math.min(byWidth, (this.clientHeight - top - 2 * MARGIN) / height);
+      const [x, y] = [(this.clientWidth - width * scale) / 2, (this.clientHeight + top - height * scale) / 2];
+      this.place(Math.max(x, MARGIN), Math.max(y, top), scale);
       this.toggleAttribute("data-fitted", true);
+      this.toggleAttribute("data-cropped", cropped);
     }
 
     zoom(factor, x = this.clientWidth / 2, y = this.clientHeight / 2) {
@@ -84,6 +90,7 @@ customElements.define(
 
     onClick(event) {
       const factor = event.target.dataset.zoom;
+      this.wantsAll ||= factor === "fit";
       if (factor) factor === "fit" ? this.fit() : this.zoom(Number(factor));
       // The end of a drag is no click on what lies under the pointer.
       if (this.dragged) {

@@ -10,10 +10,12 @@ from tracemill.pipelines.eventlog.conformance.diagram import EVENTS, GATEWAYS, B
 
 Size = tuple[float, float]
 
-_GUTTER = 50
+_GUTTER = 30
 _CHANNEL = 14
 """The distance between vertical lines in the gutter between two columns."""
-_ROW_MARGIN = 20
+_ROW_MARGIN = 26
+_TRACK_HEIGHT = 36
+"""That of a row which has only lines."""
 _MIN_LANE = 120
 _LABEL_WIDTH, _LABEL_HEIGHT = 90, 28
 BOUNDARY_PITCH = 44
@@ -136,13 +138,13 @@ class Sheet:
         return x
 
     def _space_rows(self, row_lanes: list[int], lane_count: int) -> list[float]:
-        heights = [0.0] * len(row_lanes)
+        heights: list[float] = [_TRACK_HEIGHT] * len(row_lanes)
         for node, row in self._rows.items():
             extra = 2 * _LABEL_HEIGHT * self._has_outer_label(self._nodes[node]) + 70 * bool(self._attached[node])
-            heights[row] = max(heights[row], self._sizes[node][1] + extra)
+            heights[row] = max(heights[row], self._sizes[node][1] + extra + 2 * _ROW_MARGIN)
         lane_heights: list[float] = []
         for lane in range(lane_count or 1):
-            own = {row: heights[row] + 2 * _ROW_MARGIN for row, its in enumerate(row_lanes) if its == lane}
+            own = {row: heights[row] for row, its in enumerate(row_lanes) if its == lane}
             height = max(sum(own.values()), _MIN_LANE)
             y = sum(lane_heights) + (height - sum(own.values())) // 2
             for row, row_height in own.items():

@@ -1,14 +1,14 @@
 """Draws a model in its own layout, with counts and badges on its tasks."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from xml.etree.ElementTree import Element, tostring
 
 from tracemill.analysis.formatting import counted
-from tracemill.analysis.process.bpmn.layout import laid_out
 from tracemill.analysis.process.conformance import shapes
+from tracemill.analysis.process.conformance.parts import parts_of
 from tracemill.analysis.process.conformance.shapes import add
-from tracemill.pipelines.eventlog.conformance.diagram import Bounds, Diagram, Node
+from tracemill.pipelines.eventlog.conformance.diagram import Bounds, Diagram
 
 _MARGIN, _HEADING = 16, 44
 _BADGE_FONT, _BADGE_HEIGHT, _BADGE_STEP, _BADGE_PADDING = 14, 21, 23, 14
@@ -39,11 +39,9 @@ def model_svg(
 ) -> str:
     """Returns SVG for a page. `marks` goes by the ids of nodes, and `traffic` has the cases on each flow.
 
-    The content of each collapsed sub-process is drawn below the rest, so that no task's marks are out of sight.
+    Collapsed sub-processes and a file's other diagrams are drawn below the rest, so that no marks are out of sight.
     """
-    sheets, marks = list(_sheets(diagram)), marks or {}
-    if not _has_layout(sheets[0][1]):
-        sheets = list(_sheets(laid_out(diagram)))
+    marks = marks or {}
     svg = Element("svg", {"class": "bpmn", "xmlns": "http://www.w3.org/2000/svg"})
     definitions = add(svg, "defs")
     for kind in _ARROW_HEADS:
@@ -51,54 +49,17 @@ def model_svg(
         head.attrib |= {"markerWidth": "10", "markerHeight": "10", "markerUnits": "userSpaceOnUse"}
         add(head, "path", f"head {kind}", d="M0 1 10 5 0 9z")
     width = height = 0.0
-    for holder, written in sheets:
-        part = written if holder is None or _has_layout(written) else laid_out(written)
+    for heading, part in parts_of(diagram):
         if not (extent := _extent(part, marks)):
             continue
-        if holder:
-            add(svg, "text", "heading", f"Inside {holder.name or 'a sub-process'}", x=_MARGIN, y=height + _HEADING / 2)
+        if heading:
+            add(svg, "text", "heading", heading, x=_MARGIN, y=height + _HEADING / 2)
             height += _HEADING
         place = f"translate({_MARGIN - extent.x:.1f} {height + _MARGIN - extent.y:.1f})"
         _draw(add(svg, "g", transform=place), part, marks, traffic)
         width, height = max(width, extent.width + 2 * _MARGIN), height + extent.height + 2 * _MARGIN
     svg.attrib |= {"width": f"{width:.0f}", "height": f"{height:.0f}"}
     return tostring(svg, encoding="unicode")
-
-
-def _has_layout(diagram: Diagram) -> bool:
-    """Some tools put all shapes or lines at one point, and those for Petri nets leave no room for labels."""
-    if any(
-        node.kind == "transition" and node.name and node.bounds and node.bounds.width < 60 for node in diagram.nodes
-    ):
-        return False
-    places = [node.bounds for node in diagram.nodes]
-    has_lines = all(len(set(flow.waypoints)) > 1 for flow in diagram.flows)
-    return has_lines and all(box and box.width > 0 for box in places) and len(set(places)) > len(places) / 2
-
-
-def _sheets(diagram: Diagram) -> Iterator[tuple[Node | None, Diagram]]:
-    """Yields the parts that have coordinates of their own, each with the collapsed sub-process that holds it."""
-    nodes = {node.id: node for node in diagram.nodes}
-
-    def holder_of(parent: str) -> Node | None:
-        node = nodes.get(parent)
-        return node if node is None or node.collapsed else holder_of(node.parent)
-
-    holders = {one.id: holder_of(one.parent) for one in diagram.nodes}
-    holders |= {one.id: holder_of(one.parent) for one in diagram.annotations}
-    for holder in dict.fromkeys([None, *holders.values()]):
-        yield (
-            holder,
-            Diagram(
-                nodes=tuple(one for one in diagram.nodes if holders[one.id] is holder),
-                flows=tuple(one for one in diagram.flows if holders.get(one.source) is holder),
-                pools=() if holder else diagram.pools,
-                lanes=() if holder else tuple(one for one in diagram.lanes if not holder_of(one.process)),
-                annotations=tuple(one for one in diagram.annotations if holders[one.id] is holder),
-                messages=() if holder else diagram.messages,
-                associations=tuple(one for one in diagram.associations if holders.get(one.source) is holder),
-            ),
-        )
 
 
 def _draw(sheet: Element, part: Diagram, marks: Mapping[str, Marks], traffic: Mapping[str, int] | None) -> None:
@@ -119,7 +80,8 @@ def _draw(sheet: Element, part: Diagram, marks: Mapping[str, Marks], traffic: Ma
             group.set("style", f"--traffic: {cases / max(traffic.values()):.2f}")
             add(group, "title", text=counted(cases, "case"))
         shapes.draw_flow(group, flow, "sequence")
-    for node in sorted(part.nodes, key=lambda node: node.kind == "boundary"):
+    # Large shapes come first, so that none covers what is drawn in it or on its edge.
+    for node in sorted(part.nodes, key=lambda node: -node.bounds.width * node.bounds.height if node.bounds else 0):
         if node.bounds:
             own = marks.get(node.id, Marks())
             group = add(sheet, "g", f"node {node.kind} {own.tone}".strip())
@@ -136,15 +98,30 @@ def _draw(sheet: Element, part: Diagram, marks: Mapping[str, Marks], traffic: Ma
         add(link, "text", "", badge.text, x=x, y=y, font_size=_BADGE_FONT, **fitted)
 
 
-def _badges(part: Diagram, marks: Mapping[str, Marks]) -> Iterator[tuple[Badge, Bounds]]:
-    for node in part.nodes:
-        if (box := node.bounds) and (own := marks.get(node.id)):
-            # A marker at the task's lower edge must stay in sight.
-            bottom = box.y + box.height - (0 if node.loop or node.collapsed else _BADGE_HEIGHT / 3)
-            placed = [(badge, bottom + number * _BADGE_STEP) for number, badge in enumerate(own.below)]
-            for badge, y in [(own.above, box.y - _BADGE_HEIGHT * 2 / 3), *placed] if own.above else placed:
-                width = len(badge.text) * _BADGE_FONT * shapes.CHARACTER_WIDTH + _BADGE_PADDING
-                yield badge, Bounds(shapes.centre(box)[0] - width / 2, y, width, _BADGE_HEIGHT)
+def _badges(part: Diagram, marks: Mapping[str, Marks]) -> list[tuple[Badge, Bounds]]:
+    """Places the badges. Below a step, those after the first are left out once they would cover something."""
+    marked = [(node, node.bounds, marks[node.id]) for node in part.nodes if node.bounds and node.id in marks]
+    placed = [_placed(own.above, box, box.y - _BADGE_HEIGHT * 2 / 3) for _, box, own in marked if own.above]
+    taken = [*(box for _, box, _ in marked), *(box for _, box in placed)]
+    for node, box, own in marked:
+        # A marker at the task's lower edge must stay in sight.
+        bottom = box.y + box.height - (0 if node.loop or node.collapsed else _BADGE_HEIGHT / 3)
+        for number, badge in enumerate(own.below):
+            _, place = found = _placed(badge, box, bottom + number * _BADGE_STEP)
+            if number and any(_overlap(place, other) for other in taken):
+                break
+            placed.append(found)
+            taken.append(place)
+    return placed
+
+
+def _placed(badge: Badge, step: Bounds, y: float) -> tuple[Badge, Bounds]:
+    width = len(badge.text) * _BADGE_FONT * shapes.CHARACTER_WIDTH + _BADGE_PADDING
+    return badge, Bounds(shapes.centre(step)[0] - width / 2, y, width, _BADGE_HEIGHT)
+
+
+def _overlap(one: Bounds, other: Bounds) -> bool:
+    return -one.width < one.x - other.x < other.width and -one.height < one.y - other.y < other.height
 
 
 def _extent(part: Diagram, marks: Mapping[str, Marks]) -> Bounds | None:

@@ -64,9 +64,13 @@ class _Reader:
     def __init__(self, root: Element) -> None:
         self._root = root
         self._namespace = root.tag.removesuffix("definitions")
-        # A called process may be drawn on several sheets. The first one counts.
-        drawn = reversed(list(root.iter("{*}BPMNShape", "{*}BPMNEdge")))
-        self._drawn = {_id(element.get("bpmnElement")): element for element in drawn}
+        # A called process may be drawn on several planes. The first one counts.
+        self._drawn: dict[str, Element] = {}
+        self._planes: dict[str, int] = {}
+        for number, plane in enumerate(root.iter("{*}BPMNPlane")):
+            for element in plane.iter("{*}BPMNShape", "{*}BPMNEdge"):
+                self._drawn.setdefault(_id(element.get("bpmnElement")), element)
+                self._planes.setdefault(_id(element.get("bpmnElement")), number)
         self._defaults = {element.get("default") for element in self._all("*")}
         # An inner lane comes after the lane around it, and so wins.
         self._lanes = {
@@ -89,6 +93,7 @@ class _Reader:
             associations=tuple(
                 map(self._flow, self._all("association", "dataInputAssociation", "dataOutputAssociation"))
             ),
+            planes=self._planes,
         )
 
     def _all(self, *tags: str) -> list[Element]:

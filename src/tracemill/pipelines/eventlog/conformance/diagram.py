@@ -1,6 +1,7 @@
 """A process model as plain data: what is drawn, where, and how it is connected."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Literal
 
 NodeKind = Literal[
@@ -59,7 +60,7 @@ class Node:
     repeats: tuple[int, int | None] = (1, 1)
     """How often an activity runs each time that it is reached: at least, and at most."""
     collapsed: bool = False
-    """Whether a sub-process is drawn without its content, whose bounds are then on a sheet of their own."""
+    """Whether a sub-process is drawn without its content, whose bounds are then on a plane of their own."""
     lane: str = ""
     """The id of the innermost lane that lists it."""
 
@@ -111,6 +112,8 @@ class Diagram:
     annotations: tuple[Annotation, ...] = ()
     messages: tuple[Flow, ...] = ()
     associations: tuple[Flow, ...] = ()
+    planes: Mapping[str, int] = field(default_factory=dict)
+    """The number of the BPMNPlane on which each element is drawn, by its id. Each plane has its own coordinates."""
 
 
 def described(tag: str, name: str, element_id: str) -> str:
