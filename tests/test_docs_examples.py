@@ -32,7 +32,8 @@ def results(tmp_path_factory):
     settings = settings.replace("\npipelines:\n", "\npipelines:\n  desktop: {type: taskmining}\n")
     (folder / "tracemill.yaml").write_text(settings, "utf-8")
     with Project.open(folder) as project:
-        project.run("erp")
+        project.append_events("desktop", [{"TimestampUTC": NOW, "SystemUser": "clerk01", "EventType": "Left click"}])
+        project.run("erp", "desktop")
     variables = {page: {} for page in EXAMPLES}
     with contextlib.chdir(folder.parent):
         for page, blocks in EXAMPLES.items():
