@@ -60,6 +60,16 @@ def test_a_late_event_joins_two_sessions(scratch):
     assert scratch.rows("select Status, EventCount from desk.Task_Instances") == [("complete", 3)]
 
 
+@pytest.mark.slow
+def test_an_open_session_that_goes_on_under_new_rules_is_labelled_again_whole(scratch):
+    configure(scratch)
+    send(scratch, event("a", datetime.now(UTC)), event("b", datetime.now(UTC)))
+    configure(scratch, "labels: [{application: Ledger, when: {ProcessName: fin}}]")
+    send(scratch, event("c", datetime.now(UTC)))
+    assert labeled(scratch, "Application") == ["Ledger"] * 3
+    assert scratch.column("select distinct Application from desk.Active_Time") == ["Ledger"]
+
+
 def test_ties_keep_their_order_when_only_one_of_their_sessions_reopens(scratch):
     configure(scratch)
     send(scratch, event("a", SessionId="pc"), event("b", SessionId="laptop"))

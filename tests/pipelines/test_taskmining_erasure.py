@@ -24,7 +24,7 @@ def stored_text(scratch):
     return str(found)
 
 
-def load_two_people(scratch):
+def load_two_people(scratch, *, still_working):
     """Returns the pseudonym of the one who is to be erased."""
     now = datetime.now(UTC)
     theirs = {"SystemUser": "leaver", "ProcessName": "zebra.exe", "URL": "https://zebra.example/"}
@@ -33,6 +33,7 @@ def load_two_people(scratch):
         scratch,
         *(event(id, now - timedelta(days=40), "Invoice zebra", **theirs) for id in "ab"),
         *(event(id, now - timedelta(days=2), "Invoice 7") for id in "cd"),
+        *([event("e", now, "Invoice zebra", **theirs)] if still_working else []),  # It goes into a checkpoint.
     )
     return labeled(scratch, "UserId")[0]
 
@@ -52,7 +53,7 @@ def test_erased_values_stay_in_no_dictionary(scratch, monkeypatch, how, old_vers
     if old_version != "did nothing":
         monkeypatch.setattr(batch, "_without_unused_values", lambda rows: rows)
         monkeypatch.setattr(derivation, "_COMPACT_DICTIONARIES", "unknown to the old version")
-    pseudonym = load_two_people(scratch)
+    pseudonym = load_two_people(scratch, still_working=how == "forget")
     if old_version.startswith("erased"):
         erase(scratch, how)
         assert "zebra" in stored_text(scratch)
@@ -67,3 +68,15 @@ def test_erased_values_stay_in_no_dictionary(scratch, monkeypatch, how, old_vers
     files = scratch.data_files("desk.TM_Labeled_Data")
     scratch.run()
     assert scratch.data_files("desk.TM_Labeled_Data") == files
+
+
+@pytest.mark.slow
+def test_forgetting_leaves_nothing_of_a_session_that_was_extended(scratch):
+    configure(scratch, TASK)
+    people = {"Invoice zebra": {"SystemUser": "leaver", "ProcessName": "zebra.exe"}, "Invoice 7": {}}
+    for id in "ab":
+        send(scratch, *(event(id, datetime.now(UTC), window, **own) for window, own in people.items()))
+    pseudonym = labeled(scratch, "UserId")[0]
+    erase(scratch, "forget")
+    assert "zebra" not in stored_text(scratch) and pseudonym not in stored_text(scratch)
+    assert labeled(scratch, "ActiveWindow") == ["Invoice 7"] * 2

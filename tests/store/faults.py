@@ -1,4 +1,4 @@
-"""Runs a project in a child process that meets a fault at its n-th step."""
+"""Runs a project in a child process that meets a fault at its n-th step, or at the first of some name."""
 
 import errno
 import functools
@@ -62,10 +62,11 @@ def start(folder, fault, at, action="run", pipeline="raw"):
 
 def _child(folder, fault, at, action, pipeline, pipe):
     gc.disable()  # A collection would copy every page that it shares with its parent.
-    steps = itertools.count()
+    steps, met = itertools.count(), []
 
     def step(name):
-        if next(steps) == at:
+        if at in (next(steps), name) and not met:
+            met.append(name)
             pipe.send(name)
             FAULTS[fault]()
 
@@ -99,7 +100,7 @@ def _child(folder, fault, at, action, pipeline, pipe):
             outcome = "done"
         except (TracemillError, KeyboardInterrupt, OSError) as error:
             outcome = type(error).__name__
-    if next(steps) <= at:
+    if not met:
         pipe.send(None)
     pipe.send(outcome)
     sys.exit()

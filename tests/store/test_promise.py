@@ -8,12 +8,14 @@ import sqlite3
 import subprocess
 import threading
 from contextlib import closing, contextmanager
+from datetime import UTC, datetime, timedelta
 
 import psutil
 import pyarrow as pa
 import pytest
 from deltalake import DeltaTable, QueryBuilder
 
+from tests.pipelines.test_taskmining import TASK, event
 from tests.scratch import Scratch, wait_for
 from tests.store import faults
 from tracemill import Observer
@@ -113,6 +115,38 @@ def test_a_fault_at_any_step_leaves_the_old_run_or_the_new(due, fault):
         assert_next_run_is_right(scratch)
     assert outcomes.count(("_synced", False)) == 4, "after each commit: a column and three tables"
     assert ("expire", False) in outcomes and ("sweep_tables", True) in outcomes
+
+
+@pytest.mark.parametrize("at", ["expire", pytest.param("any step", marks=pytest.mark.slow)])
+def test_a_kill_while_a_session_is_extended_counts_no_event_twice(scratch, at):
+    """A checkpoint that was ahead of the published tables, or behind them, would spoil the next delta's totals."""
+
+    def send(scratch, minute, window):
+        with scratch.open() as project:
+            project.append_events("raw", [event(str(minute), began + timedelta(minutes=minute), window)])
+
+    figures = """
+        select (select list(TimeDelta order by Seq) from raw.TM_Labeled_Data), (select count(*) from raw.Tasks_Join),
+            (select sum(ActiveSeconds) from raw.Active_Time), ActiveSeconds, Status from raw.Task_Instances"""
+    began = datetime.now(UTC)
+    scratch.configure(f"pipelines: {{raw: {{type: taskmining, {TASK}}}}}")
+    send(scratch, 0, "Invoice")
+    send(scratch, 1, "Lines")
+    scratch.run()
+    send(scratch, 3, "Lines")
+    old, new = [([60, None], 2, 60, 60, "incomplete")], [([60, 120, None], 3, 180, 180, "incomplete")]
+    for step, copy in copies(scratch) if at == "any step" else [(at, scratch)]:
+        child, pipe = faults.start(copy.folder, "kill", step)
+        where = pipe.recv()
+        child.join()
+        succeeded = copy.value("select count(*) from meta.runs where status = 'succeeded'") == 2
+        assert copy.rows(figures) == (new if succeeded else old), where
+        send(copy, 7, "Posted")
+        copy.run()
+        assert copy.rows(figures) == [([60, 120, 240, None], 4, 420, 420, "complete")], where
+        if where is None:
+            break
+    assert step > 40 if at == "any step" else where == at
 
 
 def test_a_holder_that_wakes_after_a_takeover_changes_nothing(due):

@@ -50,7 +50,7 @@ class Processing:
         with run.step("erase"):
             self._derivation.purge_old_dictionaries()
         with run.step("archive"):
-            self._stored.archive()
+            self._derivation.drop_checkpoints(self._stored.archive())
         self._derivation.list_rules()
 
     def forget(self, name: str) -> int:

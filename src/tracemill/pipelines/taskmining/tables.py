@@ -3,6 +3,7 @@
 import pyarrow as pa
 
 from tracemill.pipelines.taskmining.columns import USUAL
+from tracemill.store.catalog.publications import INTERNAL
 from tracemill.store.tables.types import INSTANT
 
 SESSION = ("SessionStartUTC", "UserId", "SessionId")
@@ -13,6 +14,7 @@ HISTORY = "user_interaction_event_log_history"
 SESSIONS = "Sessions"
 SET_ASIDE = "Set_Aside"
 LABELED = "TM_Labeled_Data"
+CHECKPOINTS = f"{INTERNAL}checkpoints"
 
 _TYPES = {
     **dict.fromkeys(("SessionStartUTC", "TimestampUTC", "StartUTC", "EndUTC", "SetAsideAt"), INSTANT),
@@ -51,6 +53,21 @@ DERIVED = {
     "Copy_Paste_Flows": _schema("Day UserId FromApplication FromDocument ToApplication ToScreen Count", *SESSION),
 }
 """The schemas of the tables that the rules derive from the stored events, session by session."""
+TOTALS = {"Active_Time": "ActiveSeconds", "Application_Switches": "Count", "Copy_Paste_Flows": "Count"}
+"""The derived tables that add up a session's events, each with the column of its total."""
+REVISED = {
+    LABELED: (*SESSION, "TimestampUTC", "Seq"),
+    "Task_Instances": (*SESSION, "EndUTC", "InstanceId"),
+    "Task_Steps": (*SESSION, "EndUTC", "InstanceId", "Seq"),
+}
+"""The derived tables in which later events change a session's last rows, each with the columns that identify a row."""
+
+
+def found_by(table: str) -> list[str]:
+    """Returns the times by which a delta skips a table's files. Only a row's own time tells today's files apart."""
+    columns = RAW_SCHEMA.names if table in (LIVE, HISTORY) else REVISED.get(table, SESSION)
+    return [column for column in columns if _TYPES.get(column) == INSTANT]
+
 
 TASKS_SCHEMA = _schema("TaskId Name Description")
 BUSINESS_EVENTS_SCHEMA = _schema("BusinessEventId Name")

@@ -2,27 +2,35 @@
 
 import os
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 
 from tracemill import duck
 from tracemill.duck import quote_identifiers, quote_literal
-from tracemill.engine.engine import started
-from tracemill.pipelines.protocol import PipelineContext
-from tracemill.pipelines.taskmining.derived import workforce
+from tracemill.engine.engine import Engine, started
+from tracemill.pipelines.protocol import PipelineContext, fingerprint
+from tracemill.pipelines.taskmining.derived import extension, workforce
 from tracemill.pipelines.taskmining.derived.batch import Batch
+from tracemill.pipelines.taskmining.derived.checkpoints import CHECKPOINTS_SCHEMA
 from tracemill.pipelines.taskmining.intake.spellings import SPELLINGS
 from tracemill.pipelines.taskmining.rules.settings import id_of
+from tracemill.pipelines.taskmining.sessions.regrouping import holding, regrouped
 from tracemill.pipelines.taskmining.sessions.session_store import SessionStore
 from tracemill.pipelines.taskmining.settings import TaskMining
 from tracemill.pipelines.taskmining.tables import (
     BUSINESS_EVENTS_SCHEMA,
+    CHECKPOINTS,
     DERIVED,
     HISTORY,
     LABELED,
     LIVE,
     SESSION,
     TASKS_SCHEMA,
+    found_by,
 )
 from tracemill.store.runs.run import Run
 from tracemill.store.tables.parquet import DataFile, grouped, scan
@@ -34,6 +42,8 @@ _WORKERS = min(os.cpu_count() or 1, 8)
 _KEY = quote_identifiers(SESSION)
 # In the run's state: true if no derived file holds a value in its Parquet dictionaries that its rows do not have.
 _COMPACT_DICTIONARIES = "compact_dictionaries"
+# In the run's state: the fingerprint of all that the checkpoints were derived with.
+_CHECKPOINTS_BY = "checkpoints_by"
 
 
 class Derivation:
@@ -44,9 +54,14 @@ class Derivation:
         self._zone = context.timezone
         self._engine = context.engine
         self._stage = run.replace if run.full else run.amend
-        self._tables = {name: self._stage(name, found_by=["SessionStartUTC"]) for name in DERIVED}
-        for name, table in self._tables.items():
-            table.write(DERIVED[name].empty_table())
+        self._tables = {name: self._stage(name, found_by=found_by(name)) for name in DERIVED}
+        # Other rules, or another release's built-in ones, would not give the stored rows that an extension replaces.
+        derived_by = fingerprint(pipeline.rules_fingerprint(context), version("tracemill"))
+        stage = self._stage if run.state.get(_CHECKPOINTS_BY) == derived_by else run.replace
+        self._tables[CHECKPOINTS] = stage(CHECKPOINTS, found_by=found_by(CHECKPOINTS))
+        run.state[_CHECKPOINTS_BY] = derived_by
+        for name, schema in (DERIVED | {CHECKPOINTS: CHECKPOINTS_SCHEMA}).items():
+            self._tables[name].write(schema.empty_table())
         if run.full and run.erased_by and not run.state.get(_COMPACT_DICTIONARIES):
             run.erase_history()  # The files that this run replaces must not stay for a rollback.
         if not any(table.files for table in self._tables.values()):
@@ -81,57 +96,117 @@ class Derivation:
     def update(self, *, everything: bool) -> bool:
         """Derives all sessions, or those that have changed since the last call. Returns False if there were none."""
         db = self._run.db
-        outdated = Matching(SESSION, "from _outdated_sessions")
         if everything:
             db.execute(f"insert into _outdated_sessions select {_KEY} from {self._stored.sessions}")
-        if not duck.value(db, "select count(*) from _outdated_sessions"):
+        appended = self._stored.take_appended()
+        extended = self._choose_extended(appended)
+        redone = duck.value(db, "select count(*) from _outdated_sessions")
+        if not (redone or extended):
             return False
-        self._process(self._batches(None if everything else outdated))
-        for table in self._tables.values():
-            table.supersede(outdated)
+        replaced: list[tuple[str, Matching]] = []
+        with self._started_engine() as engine:
+            if redone:
+                replaced += self._redo(engine, everything=everything)
+            if extended:
+                replaced += self._extend(engine, appended)
+        for name, table in self._tables.items():
+            table.supersede(*(rows for of, rows in replaced if of == name))
             table.settle()
+        if extended:
+            db.execute(f"insert into _outdated_sessions select {_KEY} from _extended_sessions")
         self._count_overlaps_once()
         db.execute("delete from _outdated_sessions")
         return True
+
+    def drop_checkpoints(self, sessions: str) -> None:
+        """Drops the checkpoints of the sessions that the query `sessions` gives, which have ended."""
+        self._tables[CHECKPOINTS].supersede(Matching(SESSION, sessions))
+        self._tables[CHECKPOINTS].settle()
 
     @property
     def _rows_per_batch(self) -> int:
         """The number of events in a batch, chosen so that two batches fit in memory at once."""
         return self._run.memory.in_arrow(2 * self._stored.bytes_per_row, at_most=_ROWS_PER_BATCH)
 
-    def _batches(self, only: Matching | None) -> Iterator[Batch]:
-        raw = [self._stored.tables[name] for name in (HISTORY, LIVE)]
-        files = [file for table in raw for file in (table.candidates([only]) if only else table.files)]
-        limit = self._pipeline.batch_rows
-        for group in grouped(files, min(limit, self._rows_per_batch)):
-            yield Batch(
-                files=[file.path for file in group],
-                only=self._sessions_in(group, only) if only else None,
-                max_rows=limit,
-                rules=self._pipeline,
-                zone=self._zone,
-                spellings=self._run.state[SPELLINGS],
-            )
+    @property
+    def _rows_per_job(self) -> int:
+        return min(self._pipeline.batch_rows, self._rows_per_batch)
 
-    def _sessions_in(self, files: list[DataFile], wanted: Matching) -> pa.Table:
-        starts = [bound for file in files for bound in file.bounds["SessionStartUTC"]]
-        span = " and ".join(quote_literal(bound.isoformat()) for bound in (min(starts), max(starts)))
-        return self._run.db.sql(f"from ({wanted.values}) where SessionStartUTC between {span}").to_arrow_table()
+    def _job_settings(self, files: list[Path]) -> dict[str, Any]:
+        return {"files": files, "rules": self._pipeline, "zone": self._zone, "spellings": self._run.state[SPELLINGS]}
 
-    def _process(self, batches: Iterator[Batch]) -> None:
-        labeled = self._tables[LABELED]
+    def _choose_extended(self, appended: list[DataFile]) -> bool:
+        """Sorts the sessions with appended events into `_extended_sessions` and `_outdated_sessions`.
+
+        Returns whether any is to be extended.
+        """
+        if not appended:
+            return False
+        db, events = self._run.db, scan(appended, self._stored.tables[LIVE].schema)
+        db.execute(f"""
+            create or replace temp table _continued as
+            select distinct {_KEY} from {events} anti join _outdated_sessions using ({_KEY})""")
+        extensible = extension.extensible("from _continued", self._tables[CHECKPOINTS], events)
+        db.execute(f"create or replace temp table _extended_sessions as {extensible}")
+        db.execute(f"insert into _outdated_sessions from _continued anti join _extended_sessions using ({_KEY})")
+        return bool(duck.value(db, "select count(*) from _extended_sessions"))
+
+    def _extend(self, engine: Engine, appended: list[DataFile]) -> list[tuple[str, Matching]]:
+        """Writes the new rows of the extended sessions, and returns those that they replace, by table."""
+        sessions, checkpoints = "from _extended_sessions", self._tables[CHECKPOINTS]
+        parts = [(checkpoints.candidates([Matching(SESSION, sessions)]), checkpoints.schema, False)]
+        parts.append((appended, self._stored.tables[LIVE].schema, True))
+        sources = (
+            f"(select *, {is_new} as {extension.APPENDED} from {scan(group, schema)})"
+            for files, schema, is_new in parts
+            for group in grouped(files, self._rows_per_batch)
+        )
+        groups = regrouped(self._run, sessions, sources, self._rows_per_job)
+        jobs = [extension.Extension(**self._job_settings(files)) for files in groups]
+        return list(extension.write_results(engine.perform(jobs), self._tables, sessions))
+
+    def _redo(self, engine: Engine, *, everything: bool) -> list[tuple[str, Matching]]:
+        """Writes all rows of the outdated sessions, and returns those that they replace, by table."""
+        labeled, outdated = self._tables[LABELED], Matching(SESSION, "from _outdated_sessions")
         chosen = f"{self._stored.sessions} semi join _outdated_sessions using ({_KEY})"
         counts = f"select coalesce(sum(EventCount), 0), count(*) filter (EventCount > {self._pipeline.batch_rows})"
         ((events, oversized),) = self._run.db.sql(f"{counts} from {chosen}").fetchall()
         if oversized:
             self._run.warn(f"{oversized:,} sessions have more than `batch_rows` events. Each is a batch by itself.")
         expected = labeled.rows_written + events
+        batches = [
+            *self._ended_batches(None if everything else outdated),
+            *self._open_batches(f"from {chosen} where not Archived"),
+        ]
+        for written in engine.perform(batches):
+            for table, file in written:
+                self._tables[table].adopt(file)
+            self._run.report(labeled.name, labeled.rows_written, expected)
+        return [(name, outdated) for name in self._tables]
+
+    def _ended_batches(self, only: Matching | None) -> Iterator[Batch]:
+        history = self._stored.tables[HISTORY]
+        for group in grouped(history.candidates([only]) if only else history.files, self._rows_per_job):
+            yield Batch(
+                **self._job_settings([file.path for file in group]),
+                only=self._sessions_in(group, only) if only else None,
+                is_open=False,
+                max_rows=self._pipeline.batch_rows,
+            )
+
+    def _open_batches(self, sessions: str) -> Iterator[Batch]:
+        sources = holding(self._stored.tables[LIVE], sessions, self._rows_per_batch)
+        for files in regrouped(self._run, sessions, sources, self._rows_per_job):
+            yield Batch(**self._job_settings(files), is_open=True, max_rows=self._pipeline.batch_rows)
+
+    def _sessions_in(self, files: list[DataFile], wanted: Matching) -> pa.Table:
+        starts = [bound for file in files for bound in file.bounds["SessionStartUTC"]]
+        span = " and ".join(quote_literal(bound.isoformat()) for bound in (min(starts), max(starts)))
+        return self._run.db.sql(f"from ({wanted.values}) where SessionStartUTC between {span}").to_arrow_table()
+
+    def _started_engine(self) -> AbstractContextManager[Engine]:
         side_by_side = self._run.memory.in_arrow(self._rows_per_batch * self._stored.bytes_per_row, at_most=_WORKERS)
-        with started(self._engine, self._run, side_by_side=side_by_side) as engine:
-            for written in engine.perform(list(batches)):
-                for table, file in written:
-                    self._tables[table].adopt(file)
-                self._run.report(labeled.name, labeled.rows_written, expected)
+        return started(self._engine, self._run, side_by_side=side_by_side)
 
     def _count_overlaps_once(self) -> None:
         """Recomputes active time where a person's sessions overlap, since a batch sees each session alone."""

@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 from tracemill import duck
 from tracemill.duck import quote_identifier, quote_literal
 from tracemill.pipelines.taskmining.columns import cells
+from tracemill.pipelines.taskmining.derived.checkpoints import LAST_EVENT, noted, step_number
 from tracemill.pipelines.taskmining.derived.labels import DistinctCombinations
 from tracemill.pipelines.taskmining.derived.timeline import Timeline
 from tracemill.pipelines.taskmining.rules.conditions import has_group
@@ -21,7 +22,6 @@ from tracemill.pipelines.taskmining.sorted_arrays import (
     previous,
     run_ends,
     run_starts,
-    spread,
     where,
 )
 from tracemill.pipelines.taskmining.tables import SESSION
@@ -65,6 +65,7 @@ class InstanceFinder:
         cuts = pc.or_(ends, timeline.ends)
         if task.max_gap is not None:
             cuts = pc.or_kleene(cuts, pc.greater(timeline.seconds_to_next, task.max_gap.total_seconds()))
+        timeline.remember(ends, cuts)
         next_cut, candidates = run_ends(cuts), where(pc.and_not(starts, self._only_ends(task, starts, ends)))
         if not len(candidates):
             return
@@ -72,6 +73,7 @@ class InstanceFinder:
         first = candidates.filter(following(first_in_stretch).fill_null(True) if task.restart else first_in_stretch)
         last = next_cut.take(first)
         ids = self._instance_ids(name, first)
+        timeline.checkpoints.keep(first.filter(timeline.checkpoints.tail.take(last)))
 
         instance = pc.index_in(next_cut, last)
         members = where(pc.greater_equal(numbers(len(cuts)), first.take(instance)))
@@ -84,8 +86,7 @@ class InstanceFinder:
 
         began, ended = events["TimestampUTC"].take(first), events["TimestampUTC"].take(last)
         # What follows the last event is no longer the task.
-        active = pc.if_else(cuts.take(members), 0.0, events["ActiveSeconds"].take(members))
-        totals = pa.table({"instance": instance, "active": active}).group_by("instance", use_threads=False)
+        active = pc.subtract(timeline.active_before.take(last), timeline.active_before.take(first))
         yield (
             "Task_Instances",
             {
@@ -94,15 +95,13 @@ class InstanceFinder:
                 "StartUTC": began,
                 "EndUTC": ended,
                 "DurationSeconds": pc.divide(pc.subtract(ended, began).cast(pa.int64()).cast(pa.float64()), 1e6),
-                "ActiveSeconds": pc.round(
-                    flat(totals.aggregate([("active", "sum")]).sort_by("instance")["active_sum"]), 6
-                ),
-                "EventCount": pc.add(pc.subtract(last, first), 1),
+                "ActiveSeconds": pc.divide(active.cast(pa.float64(), safe=False), 1e6),
+                "EventCount": pc.add(pc.subtract(events["Seq"].take(last), events["Seq"].take(first)), 1),
                 "Status": pc.if_else(ends.take(last), "complete", "incomplete"),
-                **self._with_session(first),
+                **self._with_session(last),
             },
         )
-        yield "Task_Steps", self._steps(name, members, member_ids)
+        yield "Task_Steps", self._steps(name, members, member_ids, next_cut)
 
     def _only_ends(self, task: Task, starts: pa.Array, ends: pa.Array) -> pa.Array:
         """Marks the end events that may belong to earlier work. They open no instance, even if they meet `start`."""
@@ -114,7 +113,7 @@ class InstanceFinder:
             under_way = pc.greater(last_start, previous(run_starts(ends)).fill_null(-1)).fill_null(False)
         return pc.and_(ends, under_way)
 
-    def _steps(self, name: str, members: pa.Array, ids: pa.DictionaryArray) -> dict[str, pa.Array]:
+    def _steps(self, name: str, members: pa.Array, ids: pa.DictionaryArray, next_cut: pa.Array) -> dict[str, pa.Array]:
         """Returns the rows of `Task_Steps`.
 
         A step is a stay on one screen, up to its last event. Idle marks are skipped.
@@ -127,20 +126,33 @@ class InstanceFinder:
         for label in ("Application", "Screen"):
             begins = pc.or_(begins, changes(events[label].take(members)))
         first, last = members.filter(begins), members.filter(following(begins).fill_null(True))
-        step, opens = numbers(len(first)), new_instance.filter(begins)
+        # A step can grow until the next one begins, or its instance ends.
+        until = pc.min_element_wise(pc.subtract(following(first), 1), next_cut.take(first))
+        number = self._step_numbers(name, first, new_instance.filter(begins))
+        checkpoints = self._timeline.checkpoints
+        growing = checkpoints.tail.take(until)
+        for rows in (previous(last), first, last):
+            checkpoints.keep(rows.filter(growing))
+        checkpoints.note(step_number(id_of(name)), first.filter(growing), number.filter(growing))
         application, screen = (events[label].take(first).cast(pa.string()) for label in ("Application", "Screen"))
         return {
             "InstanceId": ids.filter(begins),
             "TaskId": pa.repeat(id_of(name), len(first)),
             "Task": pa.repeat(name, len(first)),
-            "Seq": pc.add(pc.subtract(step, spread(step.filter(opens), opens)), 1),
+            "Seq": number,
             "Step": pc.coalesce(pc.binary_join_element_wise(application, screen, ": "), application, screen, "Unknown"),
             "Application": application,
             "Screen": screen,
             "StartUTC": events["TimestampUTC"].take(first),
             "EndUTC": events["TimestampUTC"].take(last),
-            **self._with_session(first),
+            **self._with_session(until),
         }
+
+    def _step_numbers(self, name: str, first: pa.Array, opens: pa.Array) -> pa.Array:
+        """Counts the steps that begin at `first`, from 1 where an instance opens, or on from a checkpoint's number."""
+        known = noted(self._table, step_number(id_of(name)), pa.int64()).take(first)
+        step = numbers(len(first))
+        return pc.add(step, pc.fill_null_forward(pc.subtract(pc.if_else(opens, 1, known), step)))
 
     def _business_event(self, name: str, attributes: dict[str, Attribute], rows: pa.Array) -> Iterator[Rows]:
         if not len(rows):
@@ -180,4 +192,5 @@ class InstanceFinder:
         return flat(self._db.from_arrow(first).project(id).to_arrow_table().column(0))
 
     def _with_session(self, rows: pa.Array, *columns: str) -> dict[str, pa.Array]:
-        return {column: self._events[column].take(rows) for column in (*columns, *SESSION)}
+        """Returns columns of the events `rows`, each of which is the last that its derived row depends on."""
+        return {column: self._events[column].take(rows) for column in (*columns, *SESSION)} | {LAST_EVENT: rows}

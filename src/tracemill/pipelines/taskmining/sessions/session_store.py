@@ -1,6 +1,7 @@
 """Keeps raw events in whole sessions: open ones in the live table, ended ones in the history table.
 
-A session always lies in one file, so that any set of files is a batch.
+An ended session lies in one file, so that any set of the history's files is a batch. An open one may lie in many,
+because a delta only appends its new events.
 """
 
 import itertools
@@ -17,16 +18,21 @@ from tracemill.pipelines.taskmining.columns import STOPPED, USUAL, cells
 from tracemill.pipelines.taskmining.intake.arrivals import EVENT_BYTES
 from tracemill.pipelines.taskmining.intake.parcels import ARRIVAL_NUMBER, REREAD
 from tracemill.pipelines.taskmining.intake.screening import CONTENT_HASH, ROW
+from tracemill.pipelines.taskmining.sessions.appending import sort_out
 from tracemill.pipelines.taskmining.sessions.merging import REOPENED, merge
+from tracemill.pipelines.taskmining.sessions.regrouping import holding, regrouped
 from tracemill.pipelines.taskmining.sorted_arrays import spread, where
-from tracemill.pipelines.taskmining.tables import HISTORY, LIVE, SESSION, SESSIONS, STORED
+from tracemill.pipelines.taskmining.tables import HISTORY, LIVE, SESSION, SESSIONS, STORED, found_by
 from tracemill.store.runs.run import Run
+from tracemill.store.tables.parquet import DataFile, reader
 from tracemill.store.tables.staging import Matching
 
 ROWS_IN_MEMORY = 500_000
 _ROWS_PER_FILE = 250_000
 # Merging holds the stored and the new events, and copies of them.
 _COPIES_IN_MERGING = 3
+# Sessions time out together, at this many moments per timeout, because moving any rewrites much of the live table.
+_ARCHIVINGS_PER_TIMEOUT = 48
 _KEY = quote_identifiers(SESSION)
 _ENDS = "TimestampUTC + to_microseconds(coalesce(Duration * 1e6, 0)::bigint)"
 _NO_ARRIVALS = pa.schema(
@@ -37,18 +43,21 @@ _NO_ARRIVALS = pa.schema(
 class SessionStore:
     """The staged tables of raw events and sessions.
 
-    The temporary table `_outdated_sessions` collects the sessions that were replaced, removed or created.
+    The temporary table `_outdated_sessions` collects the sessions that were replaced, removed or created, but not
+    those that were only appended to.
     """
 
     def __init__(self, run: Run, gap: timedelta, timeout: timedelta) -> None:
         self._run = run
         self._db = run.db
         self.gap = gap
-        self.ended_before = datetime.now(UTC) - timeout
-        self.tables = {name: run.amend(name, found_by=["SessionStartUTC"]) for name in STORED}
+        self.ended_before = _rounded_down(datetime.now(UTC) - timeout, timeout / _ARCHIVINGS_PER_TIMEOUT)
+        self._appended: list[DataFile] = []
+        self.tables = {name: run.amend(name, found_by=found_by(name)) for name in STORED}
         for name, table in self.tables.items():
             table.write(STORED[name].empty_table())
-        self._db.execute(f"create temp table _outdated_sessions as select {_KEY} from {self.sessions} limit 0")
+        for name in ("_outdated_sessions", "_stopped_sessions"):
+            self._db.execute(f"create temp table {name} as select {_KEY} from {self.sessions} limit 0")
 
     @property
     def sessions(self) -> str:
@@ -95,7 +104,15 @@ class SessionStore:
                 select s.* from {self.sessions} s semi join spans
                     on s.UserId = spans.UserId and last >= SessionStartUTC - {gap} and first <= EndUTC + {gap}
                 where EndUTC + {gap} >= (select min(first) from spans)"""
-            self._rebuild(near, events)
+            others = self._append(near, events)
+            if len(others):
+                self._db.register("_arrived", others)
+                self._rebuild(near, others)
+
+    def take_appended(self) -> list[DataFile]:
+        """Returns the files of the events that were appended to open sessions since the last call."""
+        appended, self._appended = self._appended, []
+        return appended
 
     def reopen(self, which: str, *, keeping: str = "true") -> None:
         """Rebuilds the sessions that meet the SQL condition `which`, from those of their events that meet `keeping`."""
@@ -109,13 +126,48 @@ class SessionStore:
             self._supersede(outdated=True)
         return int(events)
 
-    def archive(self) -> None:
-        """Moves the sessions that have timed out into the history table. What was derived from them stays as it is."""
-        ended = f"not Archived and EndUTC < {quote_literal(self.ended_before.isoformat())}"
-        for stored, _ in self._in_groups(f"select * from {self.sessions} where {ended}", _NO_ARRIVALS):
-            self._store(stored.sort_by([(name, "ascending") for name in (*SESSION, "Seq")]))
-        self._db.execute("create or replace temp table _replaced as from _near")
-        self._supersede(outdated=False)
+    def archive(self) -> str:
+        """Moves the sessions that have ended into the history table, and returns a query for them.
+
+        What was derived from them stays as it is.
+        """
+        db, moved = self._db, "from _replaced"
+        db.execute(f"""
+            create or replace temp table _replaced as from {self.sessions} where not Archived and (
+                EndUTC < {quote_literal(self.ended_before.isoformat())}
+                or ({_KEY}) in (select ({_KEY}) from _stopped_sessions))""")
+        if duck.value(db, f"select count(*) {moved}"):
+            sources = holding(self.tables[LIVE], moved, self.rows_in_memory)
+            for files in regrouped(self._run, moved, sources, self.rows_in_memory):
+                self._run.raise_if_stopped()
+                self._store(db.sql(f"from {reader(files)} order by {_KEY}, Seq").to_arrow_table())
+            self._supersede(outdated=False)
+        return moved
+
+    def _append(self, near: str, arrived: pa.Table) -> pa.Table:
+        """Stores the events of the users whose open sessions just go on, and returns the others."""
+        db, live, sessions = self._db, self.tables[LIVE], self.tables[SESSIONS]
+        found = sort_out(db, arrived, near, [live, self.tables[HISTORY]], self.gap, self.rows_in_memory)
+        if len(found.continuing):
+            live.write(found.continuing)
+            self._appended += live.added
+            facts = (*SESSION, "SystemUser", "TimestampUTC", "Duration", "Seq", "EventType")
+            db.register("_facts", pa.table({name: cells(found.continuing, name) for name in facts}))
+            db.execute(f"""
+                create or replace temp table _continued as
+                select {_KEY}, min(SystemUser) as account, max({_ENDS}) as ended, max(Seq) as events,
+                    arg_max(EventType = {quote_literal(STOPPED)}, Seq) as stopped
+                from _facts group by {_KEY}""")
+            sessions.write_query(f"""
+                select {_KEY}, least(SystemUser, account) as SystemUser, greatest(EndUTC, ended) as EndUTC,
+                    events as EventCount, SessionDerived, Archived
+                from {sessions.old_rows} join _continued using ({_KEY})""")
+            sessions.supersede(Matching(SESSION, "from _continued"))
+            db.execute(f"insert into _stopped_sessions select {_KEY} from _continued where stopped")
+        db.from_arrow(self._store(found.beginning).select(SESSION)).insert_into("_outdated_sessions")
+        for table in self.tables.values():
+            table.settle()
+        return found.others
 
     def _rebuild(self, sessions: str, arrived: pa.Table, *, keeping: str | None = None) -> None:
         db = self._db
@@ -190,6 +242,10 @@ def session_tables(
         for part in whole_sessions(events.filter(own) if own.false_count else events, rows_per_file):
             yield name, part
     yield SESSIONS, sessions
+
+
+def _rounded_down(time: datetime, step: timedelta) -> datetime:
+    return time - (time - datetime.fromtimestamp(0, UTC)) % step if step else time
 
 
 def whole_sessions(events: pa.Table, max_rows: int) -> Iterator[pa.Table]:
