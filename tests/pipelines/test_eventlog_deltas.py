@@ -13,10 +13,11 @@ from tests.scratch import Scratch
 from tests.store import faults
 from tracemill import Observer
 from tracemill.errors import DataError
-from tracemill.pipelines.eventlog import tables
+from tracemill.pipelines.eventlog import kind, tables
 from tracemill.pipelines.eventlog.delta import changes
 from tracemill.store.catalog import publications
 from tracemill.store.runs.run import RunOptions
+from tracemill.store.sql_parsing import depends_on_its_row_alone
 
 MODEL = """<definitions xmlns="http://www.omg.org/spec/BPMN/20100524/MODEL"><process id="p">
 <startEvent id="s"/><task id="o" name="Order"/><task id="a" name="A"/><task id="d" name="D"/><endEvent id="e"/>
@@ -99,10 +100,10 @@ def change(erp, chance, version):
         delete from notes where rowid = {chance.randrange(12)}""")
 
 
-def published(scratch):
+def published(scratch, log="flow"):
     with scratch.open() as project:
-        (status,) = (one for one in project.status() if one.pipeline == "flow")
-        found = {name: project.table(f"flow.{name}") for name in status.tables}
+        (status,) = (one for one in project.status() if one.pipeline == log)
+        found = {name: project.table(f"{log}.{name}") for name in status.tables}
     return {name: (table.schema, sorted(table.to_pylist(), key=repr)) for name, table in found.items()}
 
 
@@ -125,9 +126,9 @@ def run(scratch, **options):
 def test_any_sequence_of_deltas_gives_the_tables_of_a_full_run(erp, seed, monkeypatch):
     chance = Random(seed)
     configure(erp, **EVERYTHING)
-    change(erp, chance, 1)
+    change(erp, chance, 1 if seed else 2)
     assert run(erp).mode == "full"
-    for version in range(2, 6):
+    for version in range(2 if seed else 3, 6):
         change(erp, chance, version)
         if deletes := version == 4:
             erp.execute("""delete from steps where "case" in ('c9', 'c13') or done >= '2024-03-22'""")
@@ -137,6 +138,42 @@ def test_any_sequence_of_deltas_gives_the_tables_of_a_full_run(erp, seed, monkey
             assert run(erp, full=deletes).mode == "delta"
         if version >= 4 or seed:
             assert published(erp) == rebuilt(erp), version
+
+
+@pytest.mark.slow
+def test_deltas_of_files_that_come_and_go_and_of_a_log_that_reads_the_log(scratch):
+    def deliver(name, *rows):
+        scratch.write(f"in/{name}.csv", "\n".join(["plant,job,step,day,began,ended", *rows]), modified=next(clock))
+        with scratch.open() as project:
+            return [record.mode for record in project.run()[1:]]
+
+    def both_logs():
+        return published(scratch), published(scratch, "again")
+
+    clock = itertools.count(1_700_000_000, 100)
+    shifts = {"table": "raw.shifts", "case": ["plant", "job"], "activity": "step", "timezone": "Pacific/Auckland"}
+    entries = [
+        shifts | {"start": ["day", "began"], "time": ["day", "ended"]},
+        shifts | {"activity": {"value": "Book"}, "time": "day"},
+        shifts | {"time": {"value": "2024-01-01"}, "where": "step = 'B'"},
+    ]
+    by_activity = {"case": "activity", "activity": "case_id", "time": "time"}
+    pipelines = {
+        "raw": {"type": "extract", "source": "drop", "tables": {"shifts": {"from": "*.csv"}}},
+        "flow": {"type": "eventlog", "events": entries},
+        "again": {"type": "eventlog", "events": [{"table": "flow.events", **by_activity}]},
+    }
+    scratch.configure(json.dumps({"sources": {"drop": {"type": "files", "path": "in"}}, "pipelines": pipelines}))
+    deliver("m", "a/b,c,A,2024-03-01,23:30,00:15", "a,b/c,A,2024-03-01,08:00,", "x,1,A,,08:00,09:00")
+    assert deliver("n", "a/b,c,B,2024-03-20,07:00,08:00", ",1,A,2024-03-20,07:00,08:00") == ["delta"] * 2
+    scratch.cli("clean")
+    assert deliver("a", "a/b,c,C,2024-03-20,07:00,08:00", "x,1,B,2024-02-01,07:00,08:00") == ["delta"] * 2
+    scratch.cli("rollback", "flow")
+    (scratch.folder / "in/n.csv").unlink()
+    assert deliver("m", "a/b,c,D,2024-03-01,23:30,00:15", "a,b/c,A,2024-03-01,08:00,") == ["delta"] * 2
+    by_deltas = both_logs()
+    scratch.run("flow", "again", full=True)
+    assert by_deltas == both_logs()
 
 
 def test_a_delta_reads_only_the_changed_cases_and_keeps_the_other_files(erp):
@@ -159,15 +196,16 @@ def test_a_delta_reads_only_the_changed_cases_and_keeps_the_other_files(erp):
 
 
 def test_a_delta_also_amends_the_tables_without_desktops(erp):
-    def record(name, *clicks):
-        rows = (f"2024-03-0{day}T08:30:00Z,clerk,Left click,{title}" for day, title in clicks)
+    def record(name, *clicks, event="Left click"):
+        rows = (f"2024-03-0{day}T08:30:00Z,clerk,{event},{title}" for day, title in clicks)
         erp.write(f"in/{name}.csv", "\n".join(["TimestampUTC,SystemUser,EventType,ActiveWindow", *rows]))
 
     settings = json.loads((erp.folder / "tracemill.yaml").read_text())
     settings["sources"]["drop"] = {"type": "files", "path": "in"}
     settings["pipelines"]["desk"] = {"type": "taskmining", "source": "drop"}
     clicks = {"table": "desk.TM_Labeled_Data", "case": "ActiveWindow", "activity": "EventType", "time": "TimestampUTC"}
-    settings["pipelines"]["flow"] |= {"events": [STEPS, clicks], "checks": EVERYTHING["checks"], "model": "model.bpmn"}
+    checks = {"once": {"activity": ["A", "Right click"], "at_most": 1}}
+    settings["pipelines"]["flow"] |= {"events": [STEPS, clicks], "checks": checks, "model": "model.bpmn"}
     erp.configure(json.dumps(settings))
     record("first", (1, "c1"))
     erp.run()
@@ -177,6 +215,25 @@ def test_a_delta_also_amends_the_tables_without_desktops(erp):
         assert project.run()[-1].mode == "delta"
     assert erp.value("select count(*) from flow.events_without_desktops") == 4
     assert published(erp) == rebuilt(erp)
+    # The only check names this activity, so viewers can no longer be shown its violations.
+    record("third", (4, "c1"), event="Right click")
+    with erp.open() as project:
+        assert project.run()[-1].full_reason == "what it takes from desktops changed"
+    assert "is published" in erp.cli("sql", "from flow.violations_without_desktops", status=1).stderr
+
+
+def test_placeholder_dates_that_leave_the_years_1_to_9999_in_utc(erp):
+    erp.execute("""insert into steps values (4, 'c3', 'A', '0001-01-01 00:00+01:00', null, null, 1, 0),
+        (5, 'c4', 'A', '9999-12-31 23:00-05:00', null, null, 1, 0)""")
+    run(erp)
+    erp.execute("update steps set step = 'C', version = 1 where id > 3")
+    assert run(erp).mode == "delta"
+    assert erp.column("select activity from flow.events order by time") == ["C", "A", "B", "A", "C"]
+
+
+def test_a_column_may_be_named_as_a_function_that_reads_the_clock():
+    assert depends_on_its_row_alone("max(age) > 18 and uuid is not null and today")
+    assert not any(map(depends_on_its_row_alone, ["age(born)", "due < CURRENT_DATE", "localtimestamp", "uuid()"]))
 
 
 def test_a_time_that_cannot_be_read_fails_a_delta_too(erp):
@@ -217,9 +274,14 @@ def test_a_rebuild_says_why(erp, monkeypatch):
     assert reason_after("alter table steps add plant text") == "the columns or the time formats of raw.steps changed"
     monkeypatch.setattr(changes, "_FEWEST_TO_REBUILD", 0)
     assert reason_after("update steps set step = 'C'") == "most of its cases changed (2)"
-    configure(erp, automated="time > now() - interval 1 day")
+    checks = {"no_a": {"activity": "A", "at_most": 0}, "no_c": {"activity": "C", "at_most": 0}}
+    configure(erp, automated="time > now() - interval 1 day", checks=checks)
     assert reason_after("") == "its settings changed"
+    configure(erp, automated="time > now() - interval 1 day", checks=dict(reversed(checks.items())))
+    assert reason_after("") == "the order of its settings changed"
     assert reason_after("") == "`automated` reads the clock or has a window function"
+    monkeypatch.setattr(kind, "version", lambda _: "99")
+    assert reason_after("") == "another version of tracemill or of its libraries built it"
 
 
 def test_a_log_is_rebuilt_if_the_version_that_it_last_read_is_gone(erp):

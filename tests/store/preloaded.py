@@ -1,7 +1,8 @@
-"""Imports and builds what a first run needs, once for all the child processes of `faults`."""
+"""Imports and builds what the runs need, once for all the child processes of `faults`."""
 
 import sqlalchemy.dialects.sqlite  # noqa: F401
 
+import tracemill.pipelines.eventlog.build
 import tracemill.pipelines.extract.loading
 import tracemill.sources.sql.sqlite  # noqa: F401
 from tracemill.project.settings import ProjectSettings

@@ -16,8 +16,10 @@ _READS_ONLY = "Give one query that only reads, such as SELECT, DESCRIBE, SUMMARI
 # These functions take SQL as a string, which the parser cannot check.
 _RUNS_TEXT = ("query", "json_execute_serialized_sql")
 _MAKES_ROWS = ("range", "generate_series", "unnest", "repeat", "json_each", "json_tree")
-_CHANGING = re.compile(
-    r"now|today|ago|age|(get_)?current_(local)?(date|time|timestamp)|localtime(stamp)?|transaction_timestamp|"
+# These need no parentheses, and are then parsed as columns.
+_CLOCK_WORDS = re.compile(r"current_(date|time|timestamp)|localtime(stamp)?", re.IGNORECASE)
+_CHANGING_FUNCTIONS = re.compile(
+    r"now|today|ago|age|(get_)?current_(local)?(date|time|timestamp)|transaction_timestamp|"
     r"random|uuid(v\d)?|gen_random_uuid",
     re.IGNORECASE,
 )
@@ -87,7 +89,8 @@ def depends_on_its_row_alone(expression: str) -> bool:
     query = f"select json_serialize_sql({quote_literal(f'select ({expression}{chr(10)})')})"
     return not any(
         node.get("class") in ("SUBQUERY", "WINDOW")
-        or _CHANGING.fullmatch(node.get("function_name") or node.get("column_names", [""])[-1])
+        or _CHANGING_FUNCTIONS.fullmatch(node.get("function_name", ""))
+        or _CLOCK_WORDS.fullmatch(node.get("column_names", [""])[-1])
         for node in _nodes(json.loads(duck.value(_parser().cursor(), query)))
     )
 

@@ -1,5 +1,6 @@
 """Builds an event log, by a delta where it can."""
 
+from dataclasses import dataclass, replace
 from functools import partial
 
 from tracemill import duck
@@ -27,20 +28,26 @@ def build(log: EventLog, run: Run, context: PipelineContext) -> State:
         model_file = log.model.read_file(context.folder) if log.model else b""
         inputs = Inputs(log, run.db, context, run.published)
         entries, changes = _read(inputs, run)
+        attributes = inputs.case_attributes()
+        reads_desktops = desktop_data.reads_desktops(log.inputs(), context, run.published)
+        mixed = _separate_desktop_data(log, run, context, entries, attributes) if reads_desktops else None
+        last = WithoutDesktops.of(run.state)
+        # That decides which tables there are without desktops, and their events, columns and alignments.
+        if changes and (mixed and mixed.desktop) != (last and last.desktop_data):
+            run.rebuild("what it takes from desktops changed")
+            changes = None
         rejected = _stage_rejected(run, entries, changes)
         for entry in changes.entries if changes else entries:
             for warning in filter(None, [entry.case_warning, *entry.start_warnings()]):
                 run.warn(warning)
-        attributes = inputs.case_attributes()
         days = {name: working_days(context.calendars[name], context.timezone) for name in log.calendars().values()}
         calendars = in_files(days, run.scratch)
-    tables = partial(LogTables, run, context, calendars, model_file)
-    metadata = tables(log, changes).stage(entries, attributes)
+    tables = LogTables(run, context, calendars, model_file, log, changes)
+    metadata = tables.stage(entries, attributes)
     run.count_read(run.tables["events"].name, run.tables["events"].rows_written + (0 if changes else rejected))
     state = metadata.as_state() | {BASELINE_KEY: Baseline.of(entries, run.published).model_dump(mode="json")}
-    if desktop_data.reads_desktops(log.inputs(), context, run.published):
-        without = _build_without_desktops(log, run, context, entries, attributes, changes, tables)
-        state[desktop_data.STATE_KEY] = without and without.model_dump(mode="json")
+    if reads_desktops:
+        state[desktop_data.STATE_KEY] = mixed and _build_without_desktops(tables, mixed).model_dump(mode="json")
     return state
 
 
@@ -74,16 +81,21 @@ def _stage_rejected(run: Run, entries: list[MappedEntry], changes: Changes | Non
     return rejected.rows
 
 
-def _build_without_desktops(
-    log: EventLog,
-    run: Run,
-    context: PipelineContext,
-    entries: list[MappedEntry],
-    attributes: list[AttributeRows],
-    changes: Changes | None,
-    tables: partial[LogTables],
-) -> WithoutDesktops | None:
-    """Stages the log again, from the entries that read no desktop data. Returns None if it has no such events."""
+@dataclass(frozen=True)
+class _Mixed:
+    """What came from desktops in a log that has other events too, and those other inputs."""
+
+    desktop: DesktopData
+    hidden: set[str]
+    """The activities of the desktop events."""
+    entries: list[MappedEntry]
+    attributes: list[AttributeRows]
+
+
+def _separate_desktop_data(
+    log: EventLog, run: Run, context: PipelineContext, entries: list[MappedEntry], attributes: list[AttributeRows]
+) -> _Mixed | None:
+    """Returns None if all the entries read desktop data."""
     from_desktops = partial(desktop_data.is_from_desktops, log=log, context=context, published=run.published)
     kept = [entry for entry, rows in zip(entries, log.events, strict=True) if not from_desktops(rows)]
     if not kept:
@@ -97,16 +109,20 @@ def _build_without_desktops(
     hidden = {activity for activity, _ in found}
     shared = {name.lower() for entry in kept for name in entry.attributes}
     desktop = DesktopData(
+        entries=tuple(entry.number for entry in dropped),
         case_attributes=tuple(name for given in attributes if from_desktops(given[0]) for name in names_of(*given)),
         event_attributes=tuple(name for entry in dropped for name in entry.attributes if name.lower() not in shared),
         activities=tuple(sorted(named)),
         excused=short_hash(sorted(hidden)) if log.model else "",
     )
-    rest = desktop_data.independent_of(desktop, log)
-    kept_attributes = [given for given in attributes if not from_desktops(given[0])]
-    # Other desktop data than before can change the columns and the alignments of every case.
-    own_changes = changes if (last := WithoutDesktops.of(run.state)) and last.desktop_data == desktop else None
-    metadata = tables(rest, own_changes, desktop_data.TABLE_SUFFIX).stage(kept, kept_attributes, hidden)
+    return _Mixed(desktop, hidden, kept, [given for given in attributes if not from_desktops(given[0])])
+
+
+def _build_without_desktops(tables: LogTables, mixed: _Mixed) -> WithoutDesktops:
+    """Stages the log again, from the entries that read no desktop data."""
+    log, desktop = tables.log, mixed.desktop
+    rest = replace(tables, log=desktop_data.independent_of(desktop, log), suffix=desktop_data.TABLE_SUFFIX)
+    metadata = rest.stage(mixed.entries, mixed.attributes, mixed.hidden)
     defined = [name for _, name in (*log.case_columns(), *log.event_columns())]
     lost = [name for name in defined if name not in (*metadata.columns, *metadata.event_columns)]
     left_out = dict.fromkeys([*lost, *desktop.case_attributes, *desktop.event_attributes])

@@ -27,8 +27,10 @@ KpiSettingsT = TypeVar("KpiSettingsT", bound=KpiSettings)
 
 
 class DesktopData(BaseModel, frozen=True, defer_build=True):
-    """The names in a log that come from desktops."""
+    """What in a log comes from desktops."""
 
+    entries: tuple[int, ...] = ()
+    """The entries of `events` that read desktop data, counted from 0."""
     case_attributes: tuple[str, ...] = ()
     event_attributes: tuple[str, ...] = ()
     """Those that no other entry gives."""

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from datetime import datetime, timedelta
+from datetime import date, timedelta
 from typing import Self
 from zoneinfo import ZoneInfo
 
@@ -31,6 +31,7 @@ EVENT_COLUMNS = (
 )
 FILE_NAME = "FILE"
 """Ends the name of a tie-breaker that holds the name of a file."""
+_EPOCH = date(1970, 1, 1)
 _ROLES_IN_QUERIES = ("case_id", "activity", "time", "clock", "start", "resource", "lifecycle", "order")
 _ENDS, _STARTS = (f"({', '.join(map(quote_literal, words))})" for words in (COMPLETIONS, STARTS))
 
@@ -143,12 +144,13 @@ class MappedEntry:
             columns["__day_ends"] = f"case when {self._time.date_only} then {self._next_day(self._time.instant)} end"
         return columns
 
-    def may_be_since(self, instant: datetime) -> str:
-        """Returns a condition that all rows of events since `instant` meet, and by which DuckDB skips old files."""
-        if not self._time.sorts_by_day or instant.year <= 1000:
-            return "true"
+    def may_be_since(self, epoch_micros: int) -> str:
+        """Returns a condition that all rows of events since this time meet, and by which DuckDB skips old files."""
         # That leaves room for any time zone, and for work that ends on the day after its date.
-        day = (instant - timedelta(days=3)).date()
+        after_epoch = timedelta(microseconds=epoch_micros, days=-3)
+        if not self._time.sorts_by_day or not date.min - _EPOCH <= after_epoch <= date.max - _EPOCH:
+            return "true"
+        day = _EPOCH + after_epoch
         return f"{quote_identifier(self.rows.column(self._time_columns[0]))} >= '{day}'"
 
     def events(self) -> str:

@@ -1,21 +1,28 @@
 """Registers `type: eventlog`. The code that builds a log is imported only when it is needed."""
 
+from importlib.metadata import version
+
 from tracemill.pipelines.eventlog import desktop_data
 from tracemill.pipelines.eventlog.settings import EventLog
-from tracemill.pipelines.protocol import PipelineKind, PipelineRunner, fingerprint
+from tracemill.pipelines.protocol import Pipeline, PipelineKind, PipelineRunner, fingerprint
+from tracemill.settings import short_hash
 from tracemill.store.catalog.publications import State
 from tracemill.store.runs.run import Run
 from tracemill.store.snapshot import Snapshot
 from tracemill.store.sql_parsing import depends_on_its_row_alone
+
+# An upgrade can correct a result, a time zone or a holiday, which a delta would apply to the changed cases only.
+_BUILT_WITH = ("tracemill", "duckdb", "holidays")
 
 
 class EventLogRunner(PipelineRunner[EventLog]):
     def run(self, run: Run) -> None:
         from tracemill.pipelines.eventlog.build import build
 
-        if not run.full and (reason := self._reason_to_rebuild(run)):
+        premises = self._delta_premises()
+        if not run.full and (reason := self._reason_to_rebuild(run, premises)):
             run.rebuild(reason)
-        run.state = self._build_inputs(run.published) | build(self.settings, run, self.context)
+        run.state = self._build_inputs(run.published) | premises | build(self.settings, run, self.context)
 
     def check(self, published: Snapshot) -> list[str]:
         from tracemill.pipelines.eventlog.checking import check
@@ -29,14 +36,22 @@ class EventLogRunner(PipelineRunner[EventLog]):
         changed = [table for table, run in now["inputs"].items() if built_from.get("inputs", {}).get(table) != run]
         return self._redefined(built_from, published) or (f"{', '.join(changed)} changed" if changed else None)
 
-    def _reason_to_rebuild(self, run: Run) -> str | None:
-        """Returns why no delta can be had, as far as that shows before the inputs are read."""
-        from tracemill.pipelines.eventlog.delta.baseline import BASELINE_KEY
+    def _delta_premises(self) -> State:
+        """Returns what a delta needs to be as it was, although a change in it alone does not outdate the log."""
+        return {
+            "versions": [version(package) for package in _BUILT_WITH],
+            # `fingerprint` ignores the order of keys, and kept offences refer to their checks by position.
+            "settings in order": short_hash(self.settings.model_dump_json(exclude=set(Pipeline.model_fields))),
+        }
 
+    def _reason_to_rebuild(self, run: Run, premises: State) -> str | None:
+        """Returns why no delta can be had, as far as that shows before the inputs are read."""
         if reason := self._redefined(run.state, run.published):
             return reason
-        if BASELINE_KEY not in run.state:
-            return "an earlier version of tracemill built it"
+        if run.state.get("versions") != premises["versions"]:
+            return "another version of tracemill or of its libraries built it"
+        if run.state["settings in order"] != premises["settings in order"]:
+            return "the order of its settings changed"
         if run.erased_by != run.published.publications[self.name].erased_by:
             return "data was erased from what it reads"
         on_events = {f"the measure {name}": measure.events for name, measure in self.settings.measures.items()}

@@ -1,6 +1,7 @@
 """Writes and inspects the Parquet files that make up a table, and builds the SQL that reads a set of them."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -70,7 +71,8 @@ def inspect(path: Path, bounded: Sequence[str]) -> DataFile:
         if column in positions:
             groups = [footer.row_group(n).column(positions[column]).statistics for n in range(footer.num_row_groups)]
             if groups and all(group is not None and group.has_min_max for group in groups):
-                bounds[column] = (min(group.min for group in groups), max(group.max for group in groups))
+                with suppress(OverflowError):  # In UTC, a placeholder such as 0001-01-01 can leave Python's years.
+                    bounds[column] = (min(group.min for group in groups), max(group.max for group in groups))
     return DataFile(path, footer.num_rows, bounds)
 
 

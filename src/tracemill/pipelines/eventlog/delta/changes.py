@@ -1,7 +1,6 @@
 """Finds the cases whose rows changed since the last build, and all the rows that those cases now have."""
 
 from collections.abc import Mapping, Sequence
-from datetime import datetime
 
 from tracemill import duck
 from tracemill.pipelines.eventlog.delta.baseline import Baseline, FileChanges, NoDeltaError, reading_earlier_rows
@@ -40,11 +39,11 @@ class Changes:
                 where old.fingerprint is distinct from new.fingerprint""")
         self._db.execute(f"create temp table {CHANGED_CASES} as select distinct case_id from _found; drop table _found")
         known = f"{self._published('cases')} semi join {CHANGED_CASES} using (case_id)"
-        changed, since = duck.rows(self._db, f"select count(*), min(started_at) from {known}")[0].values()
+        changed, since = duck.rows(self._db, f"select count(*), epoch_us(min(started_at)) from {known}")[0].values()
         if changed > max(run.published.pins[run.pipeline, "cases"].rows / 2, _FEWEST_TO_REBUILD):
             raise NoDeltaError(f"most of its cases changed ({changed:,})")
-        self.since: datetime | None = since
-        """No published event of a changed case is older. It is None if all of them are new."""
+        self.since: int | None = since
+        """In microseconds since 1970. No published event of a changed case is older. It is None if all are new."""
         self.entries = [self._of_changed_cases(entry) for entry in entries]
         """Each entry, over the rows of the changed cases."""
 

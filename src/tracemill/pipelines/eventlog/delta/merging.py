@@ -1,9 +1,8 @@
 """Puts the changed cases, once they are ordered, together with the published cases that did not change."""
 
 from collections.abc import Mapping
-from datetime import datetime
 
-from tracemill.duck import quote_identifier, quote_literal
+from tracemill.duck import quote_identifier
 from tracemill.pipelines.eventlog import summaries
 from tracemill.pipelines.eventlog.delta.changes import CHANGED_CASES
 from tracemill.store.runs.run import Run
@@ -30,7 +29,7 @@ def with_unchanged_results(
     return merged
 
 
-def with_unchanged_cases(run: Run, suffix: str, events: StagedTable, since: datetime | None) -> None:
+def with_unchanged_cases(run: Run, suffix: str, events: StagedTable, since: int | None) -> None:
     """Drops the changed cases' published events, and extends `_events`, `_cases` and `_paths` to the whole log."""
     db = run.db
     db.execute(f"""
@@ -49,7 +48,7 @@ def with_unchanged_cases(run: Run, suffix: str, events: StagedTable, since: date
         # The files' bounds are times, so those tell which files to rewrite.
         db.execute(f"""
             create or replace temp table _replaced as select distinct case_id, time from {events.old_rows}
-            where time >= {quote_literal(since.isoformat())} and case_id in (from {CHANGED_CASES})""")
+            where time >= make_timestamptz({since}) and case_id in (from {CHANGED_CASES})""")
         events.supersede(Matching(("case_id", "time"), "from _replaced"))
     db.execute(f"""
         create or replace temp view _events as from {events.all_rows};
