@@ -51,3 +51,9 @@ def test_badges_do_not_cover_the_step_below():
     marks = {name: Marks(below=[Badge(f"{name}{rank}", "", "extra") for rank in (1, 2, 3)]) for name in "AB"}
     svg = drawn(bpmn("A, B", plane(A=(0, 0), B=(0, 125))), marks)
     assert svg.xpath("//*[contains(@class, 'count')]/text/text()") == ["A1", "A2", "B1", "B2", "B3"]
+
+
+def test_wide_badges_of_neighbours_do_not_cover_each_other():
+    marks = {name: Marks(below=[Badge("+ Remove payment…: 1,326", "", "extra")]) for name in "AB"}
+    svg = drawn(bpmn("A, B", plane(A=(0, 0), B=(130, 0))), marks)
+    assert svg.xpath("//*[contains(@class, 'count')]/rect/@y") == ["73.0", "96.0"]

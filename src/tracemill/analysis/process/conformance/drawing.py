@@ -99,19 +99,18 @@ def _draw(sheet: Element, part: Diagram, marks: Mapping[str, Marks], traffic: Ma
 
 
 def _badges(part: Diagram, marks: Mapping[str, Marks]) -> list[tuple[Badge, Bounds]]:
-    """Places the badges. Below a step, those after the first are left out once they would cover something."""
+    """Places the badges. One that would cover another moves down, and is left out if it then covers a step."""
     marked = [(node, node.bounds, marks[node.id]) for node in part.nodes if node.bounds and node.id in marks]
     placed = [_placed(own.above, box, box.y - _BADGE_HEIGHT * 2 / 3) for _, box, own in marked if own.above]
-    taken = [*(box for _, box, _ in marked), *(box for _, box in placed)]
     for node, box, own in marked:
         # A marker at the task's lower edge must stay in sight.
-        bottom = box.y + box.height - (0 if node.loop or node.collapsed else _BADGE_HEIGHT / 3)
+        y = box.y + box.height - (0 if node.loop or node.collapsed else _BADGE_HEIGHT / 3)
         for number, badge in enumerate(own.below):
-            _, place = found = _placed(badge, box, bottom + number * _BADGE_STEP)
-            if number and any(_overlap(place, other) for other in taken):
+            while any(_overlap(_placed(badge, box, y)[1], other) for _, other in placed):
+                y += _BADGE_STEP
+            if number and any(_overlap(Bounds(box.x, y, box.width, _BADGE_HEIGHT), other) for _, other, _ in marked):
                 break
-            placed.append(found)
-            taken.append(place)
+            placed.append(_placed(badge, box, y))
     return placed
 
 
