@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -42,8 +42,8 @@ def erased_users(people: Iterable[str | None], tombstones: set[str]) -> list[str
 
 
 def without_erased_users(events: pa.Table, tombstones: set[str]) -> pa.Table:
-    for column in {"UserId", "SystemUser"}.intersection(events.column_names):
-        if people := erased_users(events[column].unique().to_pylist(), tombstones):
+    for column in {"UserId", "SystemUser"}.intersection(events.column_names) if tombstones else ():
+        if people := erased_users(events[column].unique().cast(pa.string()).to_pylist(), tombstones):
             events = events.filter(pc.invert(pc.is_in(events[column], pa.array(people))))
     return events
 
@@ -52,9 +52,15 @@ def protect(db: duck.Connection, events: pa.Table, privacy: Privacy, key: bytes)
     """Drops content, masks text and hashes people. The result is dictionary-encoded."""
     columns = _masked(db, events, privacy, key)
     for name in columns.keys() & PERSONAL:
-        hashes = [value and pseudonym(key, value) for value in columns[name].dictionary.to_pylist()]
+        hashes = map(_pseudonyms(key), columns[name].dictionary.to_pylist())
         columns[name] = with_values(columns[name], pa.array(hashes, pa.string()))
     return pa.table(columns)
+
+
+@lru_cache(1)
+def _pseudonyms(key: bytes) -> Callable[[str], str]:
+    """Returns a function that hashes each name once, since the same people come back in chunk after chunk."""
+    return lru_cache(100_000)(lambda name: name and pseudonym(key, name))
 
 
 def masked(db: duck.Connection, events: pa.Table, privacy: Privacy, key: bytes | None = None) -> pa.Table:
@@ -120,7 +126,7 @@ def _name_variants(names: pa.DictionaryArray, *, machine: bool) -> Iterator[pa.D
     """Yields the names, then their URL-encoded forms and machines' names without a domain, where those differ."""
     yield names
     spellings = [other_spellings(name, machine=machine) for name in names.dictionary.to_pylist()]
-    for others in zip(*spellings, strict=True):
+    for others in ([in_url for in_url, _ in spellings], [host for _, host in spellings]):
         if any(others):
             yield with_values(names, pa.array(others, pa.string()))
 

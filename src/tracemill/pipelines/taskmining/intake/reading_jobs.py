@@ -30,6 +30,7 @@ _BYTES_PER_JOB = 8_000_000
 _BYTES_TO_OPEN = 300_000
 _CHUNKS_PER_JOB = 5
 _CHUNK_COPIES_IN_MEMORY = 5
+_BYTES_ADDED_TO_A_ROW = 150
 _FILES_TO_MEASURE = 4
 
 
@@ -136,4 +137,4 @@ def _bytes_per_job(source: Folder, groups: Sequence[Sequence[FilePart]], rules: 
     names = sorted({part.new.file.name for parts in groups for part in parts})
     largest = heapq.nlargest(_FILES_TO_MEASURE, names, key=lambda name: source.streamed_bytes(name) or 0)
     widest = max(source.row_bytes(name, rules.file_format) for name in largest)
-    return max(widest, 1) * CHUNK_ROWS * _CHUNK_COPIES_IN_MEMORY
+    return (widest + _BYTES_ADDED_TO_A_ROW) * CHUNK_ROWS * _CHUNK_COPIES_IN_MEMORY

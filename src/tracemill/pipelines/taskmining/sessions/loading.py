@@ -42,6 +42,7 @@ def _load_in_slices(run: Run, stored: SessionStore, arrivals: Spool, engine: Eng
         side_by_side = run.memory.in_arrow(bytes_per_job, at_most=LOCAL_SLOTS)
         with started(engine, run, side_by_side=side_by_side) as running:
             stored.adopt(file for written in running.perform(jobs) for file in written)
+        pa.default_memory_pool().release_unused()  # Labelling needs the room that the ended threads still hold.
 
 
 @dataclass(frozen=True)
