@@ -4,6 +4,7 @@ import pyarrow as pa
 import pytest
 
 from tracemill import duck
+from tracemill.pipelines.taskmining.derived.labels import DistinctCombinations
 from tracemill.pipelines.taskmining.rules.builtin_labels import APPLICATION, COLUMNS, DOCUMENT, SCREEN
 
 EDGE = " - Work - Microsoft\u200b Edge"
@@ -93,3 +94,12 @@ def test_what_sap_itself_reports_comes_first(labels):
         None,
     ]
     assert labels(TransactionSAP="MIRO") == ["SAP GUI", "MIRO", None]
+
+
+def test_a_rules_result_meets_its_own_event_among_many_distinct_ones():
+    titles = pa.arange(0, 500_000).cast(pa.string())
+    with duck.connect() as db:
+        db.execute("set threads = 4")
+        combinations = DistinctCombinations(db, pa.table({"ActiveWindow": titles}), ["ActiveWindow"])
+        query = "select ActiveWindow::int n, md5(ActiveWindow) in ('a', 'b', 'c', 'd', 'e', 'f', 'g') from combinations"
+        assert combinations.evaluate(query)["n"].cast(pa.string()).equals(titles)
