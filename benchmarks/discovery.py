@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 from benchmarks.harness import WORK, Contender, empty, measure, project, race, target, tracemill
 from tests.mixtures import RECIPES, Mixture, f1, suggested_and_found
 
-# The method was tuned on seeds below 300.
+# The method was tuned on seeds below 500.
 SEEDS = range(1000, 1005)
 SETTINGS = {
     "sources": {"drop": {"type": "files", "path": "in"}},

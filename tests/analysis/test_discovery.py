@@ -104,3 +104,8 @@ def test_rare_names_in_a_title_become_a_wildcard():
 )
 def test_a_pattern_becomes_the_simplest_test_of_a_rule(pattern, test):
     assert ValuePattern(pattern).test() == test
+
+
+def test_careless_work_that_defeats_the_strict_search_is_searched_again():
+    mixture = Mixture(RECIPES["careless work"], seed=402)
+    assert f1([span for task in instances(mixture.table()) for span in task], mixture.spans) >= 0.9

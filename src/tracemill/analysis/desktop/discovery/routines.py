@@ -9,7 +9,7 @@ import numpy as np
 
 from tracemill.analysis.desktop.discovery.actions import Actions
 from tracemill.analysis.desktop.discovery.fitting import Fit, Fitter
-from tracemill.analysis.desktop.discovery.segmentation import segment
+from tracemill.analysis.desktop.discovery.segmentation import STRICT, TOLERANT, Stages, segment
 from tracemill.analysis.desktop.discovery.sequence import MIN_INSTANCES, Flags, Floats, Numbers, Spans
 
 MOST_ROUTINES = 50
@@ -17,6 +17,7 @@ _MIN_STEPS = 5
 _MIN_SCORE = 0.5
 _MIN_USUAL_SHARE = 0.4
 _MOST_OVERLAP = 0.05
+_MOST_EVENTS_SEARCHED_TWICE = 100_000
 _PRICE_OF_NO_OVERLAP = 0.05
 
 
@@ -35,12 +36,32 @@ class Routine:
 
 def find_routines(actions: Actions, session: Numbers, seconds: Floats, taken: Flags) -> list[Fit]:
     """Returns routines, the largest first. `intrusion` tells where one could not avoid others or `taken` events."""
-    free = np.flatnonzero(~taken)
-    if not len(free):
+    if taken.all():
         return []
+    fits, free = _fits(actions, session, seconds, taken, STRICT), int((~taken).sum())
+    # Careless work can defeat the strict search. A small recording affords a second, which must do clearly better.
+    if free <= _MOST_EVENTS_SEARCHED_TWICE and (explained := _explained(actions, fits)) < 0.8 * free:
+        others = _fits(actions, session, seconds, taken, TOLERANT)
+        if _explained(actions, others) > explained + 0.04 * free:
+            return others
+    return fits
+
+
+def _explained(actions: Actions, fits: list[Fit]) -> float:
+    """Counts the events that are usual steps of the instance that they are in."""
+    return sum(
+        fit.score * np.isin(actions.of_event[fit.instances.members()[0]], list(_usual(actions, fit.instances))).sum()
+        for fit in fits
+    )
+
+
+def _fits(actions: Actions, session: Numbers, seconds: Floats, taken: Flags, stages: Stages) -> list[Fit]:
+    free = np.flatnonzero(~taken)
     # Work that is known already separates what lies before it from what follows, as a session's end does.
     stretch = (session + np.cumsum(taken))[free]
-    found = [Spans(free[s.first], free[s.last]) for s in segment(actions.of_event[free], stretch, seconds[free])]
+    found = [
+        Spans(free[s.first], free[s.last]) for s in segment(actions.of_event[free], stretch, seconds[free], stages)
+    ]
     found.sort(key=lambda spans: -spans.lengths.sum())
     parts = (part for spans in found for part in _by_opening(spans, actions) if _is_routine(actions, part))
     found = list(islice(parts, 2 * MOST_ROUTINES))

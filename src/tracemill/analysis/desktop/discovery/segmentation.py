@@ -1,5 +1,6 @@
 """Cuts a sequence of actions into the instances of tasks, by merging neighbours for as long as any belong together."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -15,26 +16,27 @@ from tracemill.analysis.desktop.discovery.extension import (
 from tracemill.analysis.desktop.discovery.sequence import MIN_INSTANCES, REACH, Blocks, Floats, Numbers, Spans, changes
 
 _MOST_ROUNDS = 20
+_JOINS = (join_neighbours, join_branches, join_across_loops, join_shared_ends, join_to_variants)
+
+Stages = tuple[Callable[[Blocks], Blocks], ...]
 # The surest come first. Steps that lie far apart alternate more easily by chance, and so must do it more strictly.
-_STAGES = (
+STRICT: Stages = (
     partial(merge_cores, farthest=3, share=0.8),
     partial(merge_cores, farthest=REACH, share=0.88),
-    join_neighbours,
-    join_branches,
-    join_across_loops,
-    join_shared_ends,
-    join_to_variants,
+    *_JOINS,
 )
+TOLERANT: Stages = (partial(merge_cores, farthest=25, share=0.8), *_JOINS)
+"""These suit steps that are often skipped or done in another order."""
 
 
-def segment(actions: Numbers, session: Numbers, seconds: Floats) -> list[Spans]:
+def segment(actions: Numbers, session: Numbers, seconds: Floats, stages: Stages) -> list[Spans]:
     """Returns the instances of each candidate task, given each event's action, session and time."""
     # Clicking twice is doing it once.
     starts = np.flatnonzero(changes(actions) | changes(session))
     positions = np.arange(len(starts))
     blocks = Blocks(actions[starts], positions, positions, actions[starts], session[starts], seconds[starts])
     for _ in range(_MOST_ROUNDS):
-        shorter = (merged for stage in _STAGES if len(merged := stage(blocks)) < len(blocks))
+        shorter = (merged for stage in stages if len(merged := stage(blocks)) < len(blocks))
         if (found := next(shorter, None)) is None:
             break
         blocks = found
