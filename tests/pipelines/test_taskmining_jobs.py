@@ -4,6 +4,7 @@ import pickle
 import signal
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pyarrow as pa
@@ -73,18 +74,21 @@ def test_jobs_store_what_the_model_does_and_write_nothing_unmasked(scratch, arri
 
 def test_a_cancel_ends_a_job_that_reads_at_its_next_chunk(scratch, arrived, monkeypatch):
     monkeypatch.setattr(file_reading, "CHUNK_ROWS", 1)
-    written, write = [], spool.write
+    chunks, write = [], spool.write
 
-    def cancel_and_write(events, file):
-        with scratch.open() as project:
-            project.store.cancel("desk")
+    def write_once_cancelled(events, file):
+        chunks.append(file)
         wait_for(lambda: not (file.parent.parent / "open").exists())
-        written.append(write(events, file))
+        write(events, file)
 
-    monkeypatch.setattr(spool, "write", cancel_and_write)
-    with pytest.raises(RunCancelledError):
-        scratch.run()
-    assert len(written) <= 2 and scratch.staged() == []
+    monkeypatch.setattr(spool, "write", write_once_cancelled)
+    with ThreadPoolExecutor() as pool, scratch.open() as project:
+        run = pool.submit(scratch.run)
+        wait_for(lambda: chunks)
+        assert project.store.cancel("desk")
+        with pytest.raises(RunCancelledError):
+            run.result()
+    assert len(chunks) <= 2 and scratch.staged() == []
 
 
 @pytest.mark.slow
