@@ -222,6 +222,25 @@ def test_a_delta_also_amends_the_tables_without_desktops(erp):
     assert "is published" in erp.cli("sql", "from flow.violations_without_desktops", status=1).stderr
 
 
+def test_what_is_forgotten_stays_in_no_kept_file_and_no_internal_table(scratch):
+    query = "select ActiveWindow as case_id, ActiveWindow as activity, TimestampUTC as time from desk.TM_Labeled_Data"
+    pipelines = {
+        "desk": {"type": "taskmining", "source": "drop"},
+        "flow": {"type": "eventlog", "events": [{"sql": query}]},
+    }
+    scratch.configure(json.dumps({"sources": {"drop": {"type": "files", "path": "in"}}, "pipelines": pipelines}))
+    header = "TimestampUTC,EventType,SystemUser,ActiveWindow"
+    rows = (f"2024-03-01T08:30:00Z,Left click,{user},{title}" for user, title in [("leaver", "Zebra"), ("clerk", "Ox")])
+    scratch.write("in/day.csv", "\n".join([header, *rows]))
+    scratch.run()
+    assert {"@fingerprints", "events"} < {file.parent.name for file in scratch.files_holding("Zebra")}
+    scratch.cli("forget", "desk", "--user", "leaver")
+    assert scratch.files_holding("Zebra") == []
+    assert scratch.column("select full_reason from meta.runs where pipeline = 'flow' and full_reason is not null") == [
+        "data was erased from what it reads"
+    ]
+
+
 def test_placeholder_dates_that_leave_the_years_1_to_9999_in_utc(erp):
     erp.execute("""insert into steps values (4, 'c3', 'A', '0001-01-01 00:00+01:00', null, null, 1, 0),
         (5, 'c4', 'A', '9999-12-31 23:00-05:00', null, null, 1, 0)""")
