@@ -1,4 +1,4 @@
-"""Makes the README's pictures from a fresh demo: `make screenshots`. It needs Chromium on the PATH."""
+"""Makes the manual's pictures from a fresh demo: `make screenshots`. It needs Chromium on the PATH."""
 
 import shutil
 import tempfile
@@ -14,6 +14,8 @@ from tracemill.server.access import cookie_name
 PICTURES = {
     "map": ("process/p2p", "light", 1040),
     "case": ("process/p2p/case", "light", 1200),
+    "conformance": ("process/p2p/conformance", "light", 1500),
+    "suggestions": ("desktop/desktop/suggestions", "light", 1040),
     "gantt": ("workload/batch", "dark", 860),
 }
 
