@@ -12,7 +12,6 @@ from tracemill.pipelines.eventlog.entries import MappedEntry
 from tracemill.settings import short_hash
 from tracemill.store.runs.run import Run
 from tracemill.store.snapshot import Snapshot, TableName, explaining_query_errors
-from tracemill.store.tables.delta import TableVersion
 from tracemill.store.tables.parquet import DataFile
 
 BASELINE_KEY = "baseline"
@@ -40,7 +39,9 @@ class Baseline(BaseModel, frozen=True, defer_build=True):
     @classmethod
     def of(cls, entries: Sequence[MappedEntry], published: Snapshot) -> Self:
         names = filter(None, (entry.tracked_table for entry in entries))
-        tables = {".".join(name): (published.pins[name].version, _hashed(published.version(name))) for name in names}
+        tables = {
+            ".".join(name): (published.pins[name].version, _hashed(published.version(name).files)) for name in names
+        }
         return cls(signatures=tuple(entry.signature for entry in entries), tables=tables)
 
     def changed_files(self, published: Snapshot) -> dict[TableName, FileChanges]:
@@ -48,11 +49,11 @@ class Baseline(BaseModel, frozen=True, defer_build=True):
         for written, (version, file_names) in self.tables.items():
             name = published.named(written)
             now = before = published.version(name)
-            if _hashed(now) != file_names:
+            if _hashed(now.files) != file_names:
                 with reading_earlier_rows(name):
                     before = published.earlier_version(name, version)
                     # A table that was dropped and loaded again counts its versions from the start.
-                    if _hashed(before) != file_names:
+                    if _hashed(before.files) != file_names:
                         raise VersionExpiredError
             old, new = ({file.path for file in side.files} for side in (before, now))
             changes[name] = FileChanges(
@@ -82,5 +83,5 @@ def or_rebuild(run: Run) -> Iterator[None]:
         run.rebuild(str(reason))
 
 
-def _hashed(version: TableVersion) -> str:
-    return short_hash([file.path.name for file in version.files])
+def _hashed(files: Sequence[DataFile]) -> str:
+    return short_hash([file.path.name for file in files])
