@@ -81,7 +81,7 @@ def _sustained(bodies: list[bytes]) -> None:
     target("the run's peak against the limit of 2GB", stores.megabytes * 2**20 / 2e9, at_most=1)
     stored = answer(folder, "select count(*), count(distinct UserId) from desk.TM_Labeled_Data")
     agree("events and users", stored, [len(bodies) * EVENTS_AN_UPLOAD, min(len(bodies), USERS)])
-    print(f"  processor time for an upload against the bare route's: {ours.cpu_seconds / bare.cpu_seconds:.1f}")
+    target("an upload's processor time against the bare route's", ours.cpu_seconds / bare.cpu_seconds, at_most=3)
     target("uploads a second, none lost", ours.rate, at_least=TARGET_RATE)
     empty(folder)
 

@@ -1,8 +1,10 @@
 """Input at a limit that the docs state passes, and input past it is refused."""
 
+import asyncio
 import gzip
 import io
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pyarrow as pa
@@ -13,7 +15,7 @@ import xlsxwriter
 from tests.sources.test_files import load
 from tracemill.errors import DataError, ServerUnavailableError
 from tracemill.pipelines.taskmining.rules.conditions import checked_pattern
-from tracemill.server.uploads import batching
+from tracemill.server.batch_queue import MAX_WAITING_BYTES, BatchQueue
 from tracemill.sources.files import parquet
 
 
@@ -49,20 +51,28 @@ def test_a_desktop_events_cell(scratch):
     assert (receipt.accepted, receipt.set_aside) == (1, 1)
 
 
-def test_uploads_that_wait_to_be_stored(monkeypatch):
-    monkeypatch.setattr(batching, "_GROUP_EVERY_SECONDS", 0)
-    storing, stored = threading.Event(), threading.Event()
+def test_uploads_that_wait_to_be_stored():
+    stored, batches = threading.Event(), []
 
     def store(items):
-        storing.set()
+        batches.append(items)
         stored.wait(10)
-        return items
+        return [DataError(item) if item == "bad" else item for item in items]
 
-    with closing(batching._BatchQueue(store)) as queue:
-        queue.put("first")
-        storing.wait(10)
-        large = queue.put("large", batching.MAX_WAITING_BYTES)
+    async def send(queue):
+        sent = []
+        for item, size in (("first", 0), ("bad", 0), ("left", 0), ("large", MAX_WAITING_BYTES)):
+            sent.append(asyncio.create_task(queue.put(item, size)))
+            for _ in range(3):
+                await asyncio.sleep(0)
         with pytest.raises(ServerUnavailableError, match="Too many uploads are waiting"):
-            queue.put("one more")
+            await queue.put("one more")
+        sent[2].cancel()
         stored.set()
-        assert large.result(10) == "large" and queue.put("later").result(10) == "later"
+        with pytest.raises(DataError, match="bad"):
+            await sent[1]
+        assert [await sent[0], await sent[3], await queue.put("later")] == ["first", "large", "later"]
+
+    with closing(BatchQueue(store, min_seconds=0, max_seconds=0)) as queue, ThreadPoolExecutor() as thread:
+        thread.submit(asyncio.run, send(queue)).result()  # Playwright may have a loop running on this thread.
+    assert batches == [["first"], ["bad", "left", "large"], ["later"]]

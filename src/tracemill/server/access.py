@@ -86,8 +86,11 @@ def csrf_token(token: str) -> str:
     return hmac.digest(token.encode(), b"csrf", "sha256").hex()
 
 
-def allowed(*roles: Role) -> Callable[..., Awaitable[RequestContext]]:
-    """Returns a dependency that admits only callers with one of the roles."""
+def allowed(*roles: Role, in_batches: bool = False) -> Callable[..., Awaitable[RequestContext]]:
+    """Returns a dependency that admits only callers with one of the roles.
+
+    With `in_batches`, a busy server lets a request wait briefly, to look its token up together with others.
+    """
 
     async def context(
         request: Request, room: str, given: Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)]
@@ -95,7 +98,7 @@ def allowed(*roles: Role) -> Callable[..., Awaitable[RequestContext]]:
         found: Room | None = request.app.state.rooms.get(room)
         token = given.credentials if given else request.cookies.get(cookie_name(room), "")
         # A caller who is not signed in must not learn which rooms exist.
-        if found is None or (known := await _identified(found, token)) is None:
+        if found is None or (known := await _identified(found, token, in_batches)) is None:
             challenge = 'Bearer realm="tracemill"' + (', error="invalid_token"' if given else "")
             raise HTTPException(401, "Sign in, or send a valid token for this room.", {"WWW-Authenticate": challenge})
         account = known.account
@@ -110,17 +113,21 @@ def allowed(*roles: Role) -> Callable[..., Awaitable[RequestContext]]:
     return context
 
 
-async def _identified(room: Room, token: str) -> RequestContext | None:
-    def identify() -> RequestContext | None:
-        account = (project := room.project).accounts.bearer(token)
-        sso = project.settings.sso
-        # A provider's sessions end when the settings no longer name it.
-        if account is None or account.issuer not in (None, sso and sso.issuer):
-            return None
-        return RequestContext(room, project, account, token)
+async def _identified(room: Room, token: str, in_batches: bool) -> RequestContext | None:
+    project, account = await (room.intake.bearer(token) if in_batches else _bearer_of(room, token))
+    sso = project.settings.sso
+    # A provider's sessions end when the settings no longer name it.
+    if account is None or account.issuer not in (None, sso and sso.issuer):
+        return None
+    return RequestContext(room, project, account, token)
+
+
+async def _bearer_of(room: Room, token: str) -> tuple[Project, Account | None]:
+    def look_up() -> tuple[Project, Account | None]:
+        return (project := room.project), project.accounts.bearer(token)
 
     # A local catalog never blocks a reader, and reading it costs less than a thread switch. A network can stall.
-    return await run_in_threadpool(identify) if room.is_shared else identify()
+    return await run_in_threadpool(look_up) if room.is_shared else look_up()
 
 
 async def _analyst(
@@ -144,5 +151,5 @@ Admin = Annotated[RequestContext, Depends(allowed("admin"))]
 Analyst = Annotated[RequestContext, Depends(_analyst)]
 Person = Annotated[RequestContext, Depends(allowed("admin", "analyst", "viewer"))]
 Agent = Annotated[RequestContext, Depends(allowed("agent"))]
-Uploader = Annotated[RequestContext, Depends(allowed("uploader"))]
+Uploader = Annotated[RequestContext, Depends(allowed("uploader", in_batches=True))]
 Monitor = Annotated[RequestContext, Depends(allowed("monitor", "admin"))]

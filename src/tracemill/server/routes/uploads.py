@@ -1,6 +1,5 @@
 """The routes that a desktop client calls, and the list of desktops."""
 
-import asyncio
 from datetime import timedelta
 from typing import Any
 
@@ -36,7 +35,7 @@ async def upload_events(context: Uploader, name: str, request: Request) -> Recei
     context.pipeline(name, "taskmining")
     body = await unpacked(request, MAX_BYTES)
     try:
-        return await asyncio.wrap_future(context.room.intake.submit(name, body))
+        return await context.room.intake.submit(name, body)
     except TooLargeError as error:
         raise HTTPException(413, str(error)) from None
 
@@ -52,7 +51,7 @@ async def intake_rules(context: Uploader, name: str) -> dict[str, Any]:
 async def check_in(context: Uploader, name: str, given: CheckIn) -> None:
     context.pipeline(name, "taskmining")
     desktop = Desktop(account=given.user, seen_at=now(), **given.model_dump(exclude={"user"}))
-    await asyncio.wrap_future(context.room.intake.check_in(name, desktop))
+    await context.room.intake.check_in(name, desktop)
 
 
 @router.get("/desktops")

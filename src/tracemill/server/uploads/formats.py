@@ -18,6 +18,9 @@ MAX_BYTES = 32_000_000
 _MOST_BATCH_BYTES = 8 * MAX_BYTES
 _OVER_LIMIT = f"The body is over the limit of {MAX_BYTES:,} bytes once unpacked. Send it in smaller parts."
 _AS_LINES = "Send one JSON object on each line, in UTF-8."
+_PLAIN_TYPES = {
+    kind.id for kind in (pa.string(), pa.binary(), pa.timestamp("us"), pa.int64(), pa.float64(), pa.bool_())
+}
 
 Part = TypeVar("Part", pa.Table, pa.RecordBatch)
 
@@ -45,16 +48,19 @@ def _json_lines(body: bytes) -> Upload:
 def _parquet(body: bytes) -> Upload:
     try:
         file = pq.ParquetFile(pa.BufferReader(body), pre_buffer=False)
-        schema = pa.schema(map(_without_dictionary, file.schema_arrow))
-        _refuse_too_many(file.metadata.num_rows)
-        if nested := [field.name for field in schema if pa.types.is_nested(field.type)]:
-            raise DataError(f"The column {nested[0]!r} is nested. Send it as text.")
-        stored = sum(file.metadata.row_group(n).total_byte_size for n in range(file.num_row_groups))
+        schema, footer = file.schema_arrow, file.metadata
+        _refuse_too_many(footer.num_rows)
+        if not (is_plain := _PLAIN_TYPES.issuperset(kind.id for kind in schema.types)):
+            schema = pa.schema(map(_without_dictionary, schema))
+            if nested := [field.name for field in schema if pa.types.is_nested(field.type)]:
+                raise DataError(f"The column {nested[0]!r} is nested. Send it as text.")
+        stored = sum(footer.row_group(n).total_byte_size for n in range(footer.num_row_groups))
         if stored > MAX_BYTES:
             raise TooLargeError(_OVER_LIMIT)
         # A value is stored once however often it is repeated, so each row may be as large as all that is stored.
         batches = file.iter_batches(min(_MOST_BATCH_BYTES // max(stored, 1), 500), use_threads=False)
-        return as_upload(pa.Table.from_batches(_within(MAX_BYTES, (batch.cast(schema) for batch in batches)), schema))
+        unpacked = batches if is_plain else (batch.cast(schema) for batch in batches)
+        return as_upload(pa.Table.from_batches(_within(MAX_BYTES, unpacked), schema))
     except (pa.ArrowException, OSError, UnicodeError) as error:
         raise DataError(f"The body cannot be read as Parquet: {error}") from None
 

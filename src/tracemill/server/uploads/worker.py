@@ -3,6 +3,7 @@
 Inside the server's interpreter, this work and the requests together cannot keep up with 250 uploads a second.
 """
 
+import gc
 import pickle
 import subprocess
 import sys
@@ -102,6 +103,7 @@ def _picklable(error: Exception) -> Exception:
 def main() -> None:
     replies = reply_stream()
     writer = None
+    gc.freeze()  # Full collections need not go through all that was imported.
     with suppress(EOFError, BrokenPipeError, pickle.UnpicklingError), replies:  # The server is gone.
         while True:
             new_project, pipeline, bodies = pickle.load(sys.stdin.buffer)

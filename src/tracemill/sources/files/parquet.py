@@ -95,6 +95,9 @@ def _batches(parquet: pq.ParquetFile, rows: range | None) -> Iterator[pa.RecordB
 
 def arrow_tables(table: pa.Table, place: str) -> Iterator[pa.Table]:
     """Reads a table in memory as a Parquet file is read leniently. A row that has a `_problem` keeps it."""
+    if len(table) and _is_stored_as_it_is(table.schema.serialize().to_pybytes()) and _is_valid(table):
+        yield without_problems(table.replace_schema_metadata().combine_chunks())
+        return
     folded = Counter(name.casefold() for name in table.column_names)
     if repeated := [name for name in table.column_names if folded[name.casefold()] > 1]:
         raise DataError(f"{place}: it has several columns called {repeated[0]!r}. Rename or drop all but one.")
@@ -111,6 +114,23 @@ def arrow_tables(table: pa.Table, place: str) -> Iterator[pa.Table]:
             row += len(batch)
     except pa.ArrowException as error:
         raise DataError(f"{place}: a column cannot be read ({error}). Send it as text.") from error
+
+
+@lru_cache(16)  # Uploads come by the hundred each second, nearly all with the same columns.
+def _is_stored_as_it_is(serialized_schema: bytes) -> bool:
+    """Returns whether `arrow_tables` would keep each column, with its name and its type."""
+    schema = pa.ipc.read_schema(pa.py_buffer(serialized_schema))
+    names = {name.casefold() for name in schema.names} - {"", FILE_COLUMN, ROW_COLUMN, PROBLEM_COLUMN}
+    stored = pa.schema((field.name, _column(field.name, field.type).type) for field in schema)
+    return len(names) == len(schema) and stored == schema
+
+
+def _is_valid(table: pa.Table) -> bool:
+    try:
+        table.validate(full=True)
+    except pa.ArrowInvalid:
+        return False
+    return True
 
 
 def _seekable(file: InputFile) -> IO[bytes]:
@@ -173,7 +193,7 @@ def _as_data_errors(file: InputFile) -> Iterator[None]:
         file.refuse(None, f"it cannot be read as Parquet ({reason}). Export or copy it again.", reason)
 
 
-@lru_cache(1000)  # Uploads come by the hundred each second, nearly all with the same columns.
+@lru_cache(1000)
 def _column(name: str, kind: pa.DataType) -> Column:
     if pa.types.is_dictionary(kind):
         return _column(name, kind.value_type)

@@ -5,6 +5,7 @@ import hmac
 import itertools
 import re
 import secrets
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, fields
 from datetime import datetime, timedelta
@@ -44,10 +45,14 @@ class Account:
 
 
 _ACCOUNT = sa.select(*(accounts.c[field.name] for field in fields(Account)))
-_BEARER = _ACCOUNT.join(tokens, tokens.c.account_id == accounts.c.id).where(
-    tokens.c.hash == sa.bindparam("hash"),
-    tokens.c.purpose == sa.bindparam("purpose"),
-    tokens.c.expires_at > sa.bindparam("now"),
+_BEARERS = (
+    _ACCOUNT.add_columns(tokens.c.hash)
+    .join(tokens, tokens.c.account_id == accounts.c.id)
+    .where(
+        tokens.c.hash.in_(sa.bindparam("hashes", expanding=True)),
+        tokens.c.purpose == sa.bindparam("purpose"),
+        tokens.c.expires_at > sa.bindparam("now"),
+    )
 )
 
 
@@ -156,9 +161,15 @@ class Accounts:
 
     def bearer(self, token: str, purpose: Purpose = "access") -> Account | None:
         """Returns the account that `token` belongs to, or None if the token is unknown or has expired."""
+        return self.bearers([token], purpose)[0]
+
+    def bearers(self, given: Iterable[str], purpose: Purpose = "access") -> list[Account | None]:
+        """Like `bearer`, for many tokens in one query."""
+        hashes = list(map(_digest, given))
         with self._catalog.reading() as connection:
-            row = connection.execute(_BEARER, {"hash": _digest(token), "purpose": purpose, "now": now()}).first()
-        return Account(*row) if row else None
+            rows = connection.execute(_BEARERS, {"hashes": hashes, "purpose": purpose, "now": now()})
+            found = {row[-1]: Account(*row[:-1]) for row in rows}
+        return list(map(found.get, hashes))
 
     def revoke(self, token: str) -> bool:
         """Deletes a token and returns whether it existed. Of several concurrent callers, only one gets True."""
