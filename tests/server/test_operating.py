@@ -7,7 +7,6 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 
 import httpx
 import psutil
@@ -182,7 +181,10 @@ def test_an_upload_during_a_run_is_due_afterwards_and_a_failure_is_not_retried_a
         assert next_due(project, "desk") is None
 
 
-def test_a_run_but_no_query_outlives_a_killed_server_and_a_mistake_in_the_settings_only_holds_schedules(scratch):
+def test_a_run_but_no_query_outlives_a_killed_server_and_a_mistake_in_the_settings_only_holds_schedules(
+    scratch, tmp_path_factory, monkeypatch
+):
+    monkeypatch.setenv("TMPDIR", str(temporary := tmp_path_factory.mktemp("temporary")))
     configure(scratch)
     scratch.execute(ORDERS)
     with Server(scratch) as server, ThreadPoolExecutor() as asking:
@@ -191,7 +193,7 @@ def test_a_run_but_no_query_outlives_a_killed_server_and_a_mistake_in_the_settin
         wait_for(psutil.Process(server.process.pid).children)
         (query,) = psutil.Process(server.process.pid).children()
         wait_for(lambda: "tracemill.store.sql_sandbox" in query.cmdline())
-        scratch_of_query = Path(query.cmdline()[-1])
+        (scratch_of_query,) = temporary.glob("tracemill-*/0")
         with closing(sqlite3.connect(scratch.folder / "source.db")) as blocker:
             blocker.execute("begin exclusive")
             assert admin.post("runs").status_code == 202

@@ -45,6 +45,10 @@ def main() -> None:
         try:
             import pygraphviz
 
+            # A spare process loads the fonts while it waits.
+            pygraphviz.AGraph(string="digraph {a [fontname=Helvetica, label=<<b>a</b>a>]}").draw(
+                format="svg", prog="dot"
+            )
             replies.write(pygraphviz.AGraph(string=sys.stdin.buffer.read().decode()).draw(format="svg", prog="dot"))
         except Exception as error:
             replies.write(str(error).encode(errors="replace"))

@@ -22,6 +22,7 @@ from tracemill.server.room import Room
 from tracemill.server.scheduler import Scheduler
 from tracemill.server.signin import one_time_link
 from tracemill.store.catalog.database import now
+from tracemill.system.processes import SPARES
 
 log = logging.getLogger(__name__)
 
@@ -35,6 +36,7 @@ def serve(
 ) -> None:
     """Serves until Ctrl-C or SIGTERM. `tls` is a certificate file, and a key file unless the first holds the key."""
     with ExitStack() as stack:
+        stack.enter_context(SPARES.enabled())
         rooms = [stack.enter_context(closing(Room(folder))) for folder in folders]
         for room in rooms:
             if others := [other for other in rooms if other.name == room.name and other is not room]:

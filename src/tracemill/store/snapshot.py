@@ -1,8 +1,9 @@
 """A snapshot of everything that was published at one instant, and the DuckDB connections that query it."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Hashable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 
 import duckdb
@@ -105,6 +106,11 @@ class Snapshot:
             self._versions[name] = self.earlier_version(name, self.publications[pipeline].pins[table].version)
         return self._versions[name]
 
+    def share_versions(self) -> None:
+        """Reads each table's Delta log once for all snapshots of the same runs that call this."""
+        runs = tuple(publication.run_id for publication in self.publications.values())
+        self._versions = _shared_versions(self._folders.tables, runs, tuple(pin.version for pin in self.pins.values()))
+
     def earlier_version(self, name: TableName, version: int) -> TableVersion:
         """Returns a Delta version of a table, or raises VersionExpiredError. Nothing keeps its files from a sweep."""
         return self._folders.table(*name).read(version)
@@ -158,6 +164,11 @@ class Snapshot:
                 pq.write_table(self._meta[name[1]], files[-1])
                 statements.append(_view(name, f"read_parquet({quote_literal(files[-1])})"))
         return statements, sorted(parquet.path_forms(*files))
+
+
+@lru_cache(16)
+def _shared_versions(*key: Hashable) -> dict[TableName, TableVersion]:
+    return {}
 
 
 def _view(name: TableName, rows: str) -> str:

@@ -6,7 +6,8 @@ import socket
 import subprocess
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -62,13 +63,58 @@ def start_python(module: str, *arguments: str | Path, detached: bool = False) ->
     )
 
 
+class Spares:
+    """Starts a module's next process as soon as one has ended, so that a caller does not wait for its imports.
+
+    The module must read its work from its input, and end if that is closed first.
+    """
+
+    def __init__(self) -> None:
+        self._waiting: dict[str, subprocess.Popen[bytes]] | None = None
+        self._lock = threading.Lock()
+
+    @contextmanager
+    def enabled(self) -> Iterator[None]:
+        """Outside this block no spare is kept, as a short program would never use it."""
+        waiting = self._waiting = {}
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._waiting = None
+            for process in waiting.values():
+                _end(process)
+
+    @contextmanager
+    def process(self, module: str) -> Iterator[subprocess.Popen[bytes]]:
+        """Yields a process that has done no work yet, and kills it afterwards."""
+        with self._lock:
+            process = self._waiting.pop(module, None) if self._waiting else None
+        if process and process.poll() is not None:
+            _end(process)
+            process = None
+        process = process or start_python(module)
+        try:
+            yield process
+        finally:
+            _end(process)
+            with self._lock:
+                if self._waiting is not None and module not in self._waiting:
+                    self._waiting[module] = start_python(module, detached=True)
+
+
+SPARES = Spares()
+
+
+def _end(process: subprocess.Popen[bytes]) -> None:
+    with suppress(BrokenPipeError), process:  # Which closes its pipes, and waits.
+        process.kill()
+
+
 def run_python(module: str, request: bytes, *, timeout_seconds: float) -> subprocess.CompletedProcess[bytes]:
     """Runs a module to its end on `request`. Once the time is up, it kills the process and raises TimeoutExpired."""
-    with start_python(module) as process:
-        try:
-            reply, _ = process.communicate(request, timeout_seconds)
-        finally:
-            process.kill()
+    with SPARES.process(module) as process:
+        reply, _ = process.communicate(request, timeout_seconds)
     return subprocess.CompletedProcess(process.args, process.returncode, reply)
 
 

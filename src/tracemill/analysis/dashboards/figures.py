@@ -20,7 +20,6 @@ from tracemill.analysis.formatting import counted
 from tracemill.analysis.process.periods import PERIODS, period_of
 from tracemill.analysis.process.published import PublishedLog
 from tracemill.analysis.process.selection import Selection
-from tracemill.analysis.process.stages import apply_filters
 from tracemill.analysis.results import is_numeric, result_columns, rows_as_text
 from tracemill.errors import QueryError
 from tracemill.store.snapshot import Snapshot
@@ -45,7 +44,7 @@ class Pending:
 
 
 def number_tile(tile: Tile, selection: Selection) -> Pending:
-    query = _on_cases(selection, f"select {_counts_and_figure(tile)} from cases group by ()")
+    query = selection.untrusted(f"select {_counts_and_figure(tile)} from cases group by ()", ["cases"])
 
     def finish(result: pa.Table) -> Content:
         if result.shape != (1, 3):
@@ -113,7 +112,7 @@ def chart_tile(tile: Tile, selection: Selection) -> Pending:
             dated = to_the_end(dated, unit, covered, when_empty)
         return over_time(dated, unit, tile.top, covered, format, (f"By {subject}.", *notes), when_empty)
 
-    return Pending(_on_cases(selection, sql, with_events=column.table == "events"), finish)
+    return Pending(selection.untrusted(sql, ["cases", "events"] if column.table == "events" else ["cases"]), finish)
 
 
 def sql_tile(tile: Tile, published: Snapshot) -> Pending:
@@ -255,11 +254,3 @@ def format_of(tile: Tile, log: PublishedLog | None, values: pa.ChunkedArray | No
 
 def _is(column: str, value: str | None) -> FilterMapping:
     return {"column": column, "values": [value]}
-
-
-def _on_cases(selection: Selection, sql: str, *, with_events: bool = False) -> Query:
-    statements: list[str] = []
-    stage = apply_filters(selection.log, selection.filters, statements.append)
-    views = {"cases": stage.cases} | ({"events": stage.events} if with_events else {})
-    statements += [f"create temp view {name} as from {rows}" for name, rows in views.items()]
-    return Query(selection.log.snapshot, sql, setup=statements)

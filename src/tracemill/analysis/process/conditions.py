@@ -44,7 +44,7 @@ def _unnegated(spec: f.CaseFilter, tables: Relations) -> str:
             return " or ".join(f"contains(lower({cell}), lower({quote_literal(spec.search)}))" for cell in columns)
         case f.Deviation():
             return f"case_id in ({_deviating_cases(spec, tables.log)})"
-        case f.Succession() if spec.within is not None or spec.over is not None or spec.same or spec.different:
+        case f.Succession() if spec.reads_events:
             return f"case_id in ({_cases_with_pair(spec, tables)})"
     # The order of activities decides, so each variant is tested once in place of each case.
     return f"variant_id in (select variant_id from {tables.variants} where {_on_activities(spec)})"

@@ -1,15 +1,16 @@
 """How long cases take, and how long they take from one activity to another."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import pyarrow as pa
 
 from tracemill.analysis.formatting import rounded
 from tracemill.analysis.process.filters import Pair
-from tracemill.analysis.process.selection import Row, Selection, Table
+from tracemill.analysis.process.selection import Row, Selection
 from tracemill.analysis.process.timing import format_of
-from tracemill.pipelines.eventlog.kpis.spans import is_any_of, span_ends
+
+Select = Callable[[str], pa.Table]
 
 _MINUTE, _HOUR, _DAY = 60, 3600, 86400
 _ROUND_SECONDS = (
@@ -29,10 +30,14 @@ def histogram(selection: Selection) -> list[Row]:
     """
     (totals,) = selection.rows("from totals", "totals")
     timing, values = selection.timing, f"select {selection.timing.value} as seconds from cases"
+
+    def select(query: str) -> pa.Table:
+        return selection.select(query, "cases")
+
     if timing.measure is None or totals["p90_seconds"] is None:
-        return _histogram(selection, values, "cases", totals["p90_seconds"], "floor({})")
+        return _histogram(select, values, totals["p90_seconds"], "floor({})")
     limits = _limits(selection, totals["p90_seconds"])
-    counts = _counts_by_bin(selection, bin_number("seconds", limits), values, "cases")
+    counts = _counts_by_bin(select, bin_number("seconds", limits), values)
     ends = [None, *limits, None]
     return [
         {"low": ends[n], "high": ends[n + 1], "case_count": counts.get(n, 0)}
@@ -65,19 +70,18 @@ def tail_limit(selection: Selection) -> float | None:
 
 def time_between(selection: Selection, pair: Pair) -> pa.Table:
     """Returns one row on the time from each case's first event of one activity to the first of the other after it."""
-    began = f"select count(distinct case_id) from steps where {is_any_of('activity', pair[0])}"
-    query = f"""
-        select count(*) as case_count, ({began}) - count(*) as unreached_case_count, min(seconds) as min_seconds,
-            median(seconds) as median_seconds, avg(seconds) as mean_seconds,
+    query = """
+        select count(seconds) as case_count, count(*) - count(seconds) as unreached_case_count,
+            min(seconds) as min_seconds, median(seconds) as median_seconds, avg(seconds) as mean_seconds,
             quantile_cont(seconds, 0.9) as p90_seconds, max(seconds) as max_seconds
-        from ({span_ends("steps", *pair)})"""
-    return selection.select(query, "steps")
+        from spans"""
+    return selection.select_spans(query, pair)
 
 
 def time_between_histogram(selection: Selection, pair: Pair) -> list[Row]:
     """Like `histogram`, but each bin includes its `high`, as a filter's `within` does."""
     p90_seconds = time_between(selection, pair)["p90_seconds"][0].as_py()
-    return _histogram(selection, span_ends("steps", *pair), "steps", p90_seconds, "ceil({}) - 1")
+    return _histogram(lambda query: selection.select_spans(query, pair), "from spans", p90_seconds, "ceil({}) - 1")
 
 
 def _limits(selection: Selection, p90: float) -> list[float]:
@@ -100,9 +104,9 @@ def _limits(selection: Selection, p90: float) -> list[float]:
     return sorted({float(f"{(first + n) * width:.15g}") for n in range(_BINS + 2)})
 
 
-def _counts_by_bin(selection: Selection, number: str, seconds: str, table: Table) -> dict[int, int]:
+def _counts_by_bin(select: Select, number: str, seconds: str) -> dict[int, int]:
     query = f"select {number} as bin, count(*) as count from ({seconds}) where seconds is not null group by 1"
-    return {row["bin"]: row["count"] for row in selection.rows(query, table)}
+    return {row["bin"]: row["count"] for row in select(query).to_pylist()}
 
 
 def _round_seconds(reach: float) -> int:
@@ -110,12 +114,12 @@ def _round_seconds(reach: float) -> int:
     return next((size for size in _ROUND_SECONDS if size * _BINS >= reach), math.ceil(reach / _BINS / _DAY) * _DAY)
 
 
-def _histogram(selection: Selection, seconds: str, table: Table, p90_seconds: float | None, rounding: str) -> list[Row]:
+def _histogram(select: Select, seconds: str, p90_seconds: float | None, rounding: str) -> list[Row]:
     if p90_seconds is None:
         return []
     width = _round_seconds(1.5 * p90_seconds)
     number = f"least(greatest({rounding.format(f'seconds / {width}')}, 0), {_BINS})::int"
-    counts = _counts_by_bin(selection, number, seconds, table)
+    counts = _counts_by_bin(select, number, seconds)
     return [
         {"low": n * width, "high": (n + 1) * width if n < _BINS else None, "case_count": counts.get(n, 0)}
         for n in range(max(counts) + 1)

@@ -152,6 +152,11 @@ class Succession(CaseFilter):
     different: Name | None = None
 
     @property
+    def reads_events(self) -> bool:
+        """Whether it tests the pair's times or attributes, and not only the order of activities."""
+        return self.within is not None or self.over is not None or bool(self.same or self.different)
+
+    @property
     @abstractmethod
     def pair(self) -> Pair: ...
 

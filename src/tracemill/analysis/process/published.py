@@ -55,6 +55,7 @@ class PublishedLog:
         else:
             self.snapshot = published.without(published.publications.keys() - {self.name})
             self.kpis = KpiMetadata.of(publication.state)
+        self.snapshot.share_versions()
         self.zone = zone
         self.hides_people = hide_people
         self._lock = threading.Lock()

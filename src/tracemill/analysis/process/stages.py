@@ -4,24 +4,37 @@ A stage makes a temporary table only when one of its properties is first read, s
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property
-from itertools import zip_longest
+from typing import Any, Generic, TypeVar
 
 from tracemill.analysis.process.conditions import condition
 from tracemill.analysis.process.event_changes import PUBLISHED_SEQ, changed_events
-from tracemill.analysis.process.filters import CaseFilter, EventFilter, Filter
+from tracemill.analysis.process.filters import CaseFilter, EventFilter, Filter, Pair
 from tracemill.analysis.process.published import PublishedLog
 from tracemill.analysis.process.timing import Timing, average_of
 from tracemill.duck import quote_identifier, quote_identifiers
 from tracemill.pipelines.eventlog import summaries
 from tracemill.pipelines.eventlog.cases import CASE_COLUMNS
+from tracemill.pipelines.eventlog.kpis.spans import is_any_of, span_ends
 from tracemill.pipelines.eventlog.ordering import succession
 from tracemill.pipelines.eventlog.quantiles import in_memory
 
 Execute = Callable[[str], object]
 """Runs a statement, or notes it for another process to run."""
 
-_STEP_COLUMNS = ("case_id", "seq", "activity", "time", "start", "previous_activity", "wait_seconds")
+STEP_COLUMNS = ("case_id", "seq", "activity", "time", "start", "previous_activity", "wait_seconds")
+
+T = TypeVar("T")
+
+
+class lazy(Generic[T]):
+    """Like `cached_property`, which in Python 3.11 holds one lock for all instances, so that requests take turns."""
+
+    def __init__(self, compute: Callable[[Any], T]) -> None:
+        self._compute = compute
+
+    def __get__(self, instance: object, owner: type) -> T:
+        value = vars(instance)[self._compute.__name__] = self._compute(instance)
+        return value
 
 
 class Stage:
@@ -30,48 +43,53 @@ class Stage:
     def __init__(self, log: PublishedLog) -> None:
         self.log = log
 
-    @cached_property
+    @lazy
     def cases(self) -> str:
         return self.log.scan("cases")
 
-    @cached_property
+    @lazy
     def variants(self) -> str:
         return self.log.scan("variants")
 
-    @cached_property
+    @lazy
     def events(self) -> str:
         return f"(select *, seq as {PUBLISHED_SEQ} from {self.log.scan('events')})"
 
-    @cached_property
+    @lazy
     def steps(self) -> str:
         """The events without their attributes."""
-        return f"(select {quote_identifiers([*_STEP_COLUMNS, PUBLISHED_SEQ])} from {self.events})"
+        return f"(select {quote_identifiers([*STEP_COLUMNS, PUBLISHED_SEQ])} from {self.events})"
 
-    @cached_property
+    @lazy
     def edges(self) -> str:
         return self.log.scan("edges")
 
-    @cached_property
+    @lazy
     def activities(self) -> str:
         return self.log.scan("activities")
 
-    @cached_property
+    @lazy
     def totals(self) -> str:
         return self.log.scan("totals")
 
-    @cached_property
+    @lazy
     def violations(self) -> str:
         """Each `seq` is that of the published events, since checks keep the result of the whole case."""
         if not self.log.kpis.named("check"):
             return "(select '' as case_id, '' as check_name, 0::bigint as seq, '' as reason limit 0)"
         return f"(from {self.log.scan('violations')} semi join {self.cases} using (case_id))"
 
-    @cached_property
+    @lazy
     def deviations(self) -> str:
         """Each `seq` is that of the published events, since the whole case was aligned."""
         if not self.log.kpis.model:
             return "(select '' as case_id, '' as kind, '' as activity, 0::bigint as seq, '' as element_id limit 0)"
         return f"(from {self.log.scan('deviations')} semi join {self.cases} using (case_id))"
+
+    def spans(self, pair: Pair) -> str:
+        """Has a row for each case with a source. `seconds` run to the next target, and are NULL if none follows."""
+        began = f"select distinct case_id from {self.steps} where {is_any_of('activity', pair[0])}"
+        return f"(select seconds from ({began}) left join ({span_ends(self.steps, *pair)}) using (case_id))"
 
 
 class _Filtered(Stage):
@@ -83,15 +101,15 @@ class _Filtered(Stage):
         self._name = name
         self._execute = execute
 
-    @cached_property
+    @lazy
     def edges(self) -> str:
         return _over(summaries.edges(in_memory), _events=self.steps)
 
-    @cached_property
+    @lazy
     def activities(self) -> str:
         return _over(summaries.activities(in_memory, self.log.kpis.rework), _events=self.steps, _variants=self.variants)
 
-    @cached_property
+    @lazy
     def totals(self) -> str:
         return _over(summaries.totals(in_memory, self.log.kpis.rework), _cases=self.cases, _variants=self.variants)
 
@@ -108,12 +126,12 @@ class _CasesKept(_Filtered):
         super().__init__(previous, name, execute)
         self._filters = filters
 
-    @cached_property
+    @lazy
     def cases(self) -> str:
         passes = " and ".join(condition(spec, self._previous) for spec in self._filters)
         return f"(from {self._previous.cases} where {passes})"
 
-    @cached_property
+    @lazy
     def variants(self) -> str:
         return f"""(
             select variant_id, activities, kept.case_count, kept.median_seconds from {self._previous.variants} join (
@@ -122,15 +140,15 @@ class _CasesKept(_Filtered):
             ) kept using (variant_id)
         )"""
 
-    @cached_property
+    @lazy
     def events(self) -> str:
         return f"(from {self._previous.events} semi join {self._kept} using (case_id))"
 
-    @cached_property
+    @lazy
     def steps(self) -> str:
         return f"(from {self._previous.steps} semi join {self._kept} using (case_id))"
 
-    @cached_property
+    @lazy
     def _kept(self) -> str:
         return self._stored("kept", f"select case_id, variant_id, duration_seconds from {self.cases}")
 
@@ -142,18 +160,18 @@ class _EventsChanged(_Filtered):
         super().__init__(previous, name, execute)
         self._change = change
 
-    @cached_property
+    @lazy
     def steps(self) -> str:
         left = changed_events(self._change, self._previous)
-        columns = quote_identifiers([*_STEP_COLUMNS, PUBLISHED_SEQ])
+        columns = quote_identifiers([*STEP_COLUMNS, PUBLISHED_SEQ])
         numbered = f"""
             select * exclude (seq), {succession("coalesce(start, time)")}
             from (select *, seq as old_seq from ({left})) window in_case as (partition by case_id order by old_seq)"""
         return self._stored("steps", f"select {columns} from ({numbered})")
 
-    @cached_property
+    @lazy
     def events(self) -> str:
-        steps, own = f"from {self.steps}", {*_STEP_COLUMNS, *self.log.working_columns, PUBLISHED_SEQ}
+        steps, own = f"from {self.steps}", {*STEP_COLUMNS, *self.log.working_columns, PUBLISHED_SEQ}
         if working_time := self.log.working_time:
             steps = working_time.with_waits(steps)
         return f"""(
@@ -162,7 +180,7 @@ class _EventsChanged(_Filtered):
             on own.case_id = published.case_id and own.{PUBLISHED_SEQ} = published.seq
         )"""
 
-    @cached_property
+    @lazy
     def cases(self) -> str:
         cases = _over(summaries.CASES, _cases=self._case_facts, _variants=self._ranked_variants)
         own = set(CASE_COLUMNS)
@@ -173,15 +191,15 @@ class _EventsChanged(_Filtered):
         columns = _own_or_published(self.log.columns["cases"], own)
         return f"(select {columns} from {cases} own join {self.log.scan('cases')} published using (case_id))"
 
-    @cached_property
+    @lazy
     def variants(self) -> str:
         return _over(summaries.VARIANTS, _variants=self._ranked_variants)
 
-    @cached_property
+    @lazy
     def _case_facts(self) -> str:
         return self._stored("cases", f"from {_over(summaries.CASE_FACTS, _events=self.steps)}")
 
-    @cached_property
+    @lazy
     def _ranked_variants(self) -> str:
         ranked = _over(summaries.ranked_variants(), _events=self.steps, _cases=self._case_facts)
         return self._stored("variants", f"from {ranked}")
@@ -195,19 +213,22 @@ class Timed(Stage):
         self._previous = previous
         self._timing = timing
 
-    @cached_property
+    @lazy
     def cases(self) -> str:
         return self._previous.cases
 
-    @cached_property
+    @lazy
     def events(self) -> str:
         return self._previous.events
 
-    @cached_property
+    @lazy
     def steps(self) -> str:
         return self._previous.steps
 
-    @cached_property
+    def spans(self, pair: Pair) -> str:
+        return self._previous.spans(pair)
+
+    @lazy
     def variants(self) -> str:
         average = average_of(self.log, self._timing.column)
         return f"""(
@@ -217,14 +238,14 @@ class Timed(Stage):
             ) timed using (variant_id)
         )"""
 
-    @cached_property
+    @lazy
     def edges(self) -> str:
         if not self._timing.working:
             return self._previous.edges
         waits = f"(select seq, activity, previous_activity, working_wait_seconds as wait_seconds from {self.events})"
         return _over(summaries.edges(in_memory), _events=waits)
 
-    @cached_property
+    @lazy
     def activities(self) -> str:
         if not (self._timing.working and self.log.working_time):
             return self._previous.activities
@@ -236,7 +257,7 @@ class Timed(Stage):
             using (activity)
         )"""
 
-    @cached_property
+    @lazy
     def totals(self) -> str:
         figures = {"mean_seconds": "avg(value)", "median_seconds": "median(value)"}
         figures["p90_seconds"] = "quantile_cont(value, 0.9)"
@@ -252,15 +273,25 @@ class Timed(Stage):
 def apply_filters(log: PublishedLog, filters: Sequence[Filter], execute: Execute) -> Stage:
     """Returns the last stage. `execute` is called later, as that stage's properties are read."""
     stage = Stage(log)
-    on_cases: list[CaseFilter] = []
-    for number, (spec, following) in enumerate(zip_longest(filters, filters[1:])):
-        if isinstance(spec, EventFilter):
-            stage = _EventsChanged(stage, f"stage{number}", execute, spec)
-        elif isinstance(spec, CaseFilter):
-            on_cases.append(spec)
-            if not isinstance(following, CaseFilter):
-                stage, on_cases = _CasesKept(stage, f"stage{number}", execute, on_cases), []
+    for number, group in enumerate(grouped_filters(filters)):
+        stage = next_stage(stage, group, f"stage{number}", execute)
     return stage
+
+
+def grouped_filters(filters: Sequence[Filter]) -> list[list[Filter]]:
+    """Returns the filters of each stage: one that changes events, or neighbours that keep whole cases."""
+    groups: list[list[Filter]] = []
+    for spec in filters:
+        if not (groups and isinstance(spec, CaseFilter) and isinstance(groups[-1][0], CaseFilter)):
+            groups.append([])
+        groups[-1].append(spec)
+    return groups
+
+
+def next_stage(previous: Stage, group: Sequence[Filter], name: str, execute: Execute) -> Stage:
+    if isinstance(group[0], EventFilter):
+        return _EventsChanged(previous, name, execute, group[0])
+    return _CasesKept(previous, name, execute, [spec for spec in group if isinstance(spec, CaseFilter)])
 
 
 def _over(summary: str, **relations: str) -> str:

@@ -24,6 +24,8 @@ def answer(request: dict[str, Any], folder: Path) -> None:
         set allowed_paths = [{", ".join(map(quote_literal, request["files"]))}];
         set enable_external_access = false;
         set lock_configuration = true""")
+    for name in request["tables"]:
+        db.register(name, pa.ipc.open_file(pa.memory_map(str(folder.with_name(f"{name}.arrow")))).read_all())
     for view in request["views"]:
         db.execute(view)
     batches = db.sql(request["sql"], params=request["parameters"]).to_arrow_reader(10_000)
@@ -45,7 +47,9 @@ def end_with_caller(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    folders = list(map(Path, sys.argv[1:]))
+    folders = list(map(Path, json.loads(sys.stdin.buffer.readline() or "[]")))
+    if not folders:  # A spare process that was never needed.
+        sys.exit()
     watch_input(lambda _: end_with_caller(folders[0].parent))
     for scratch in folders:
         try:

@@ -5,7 +5,7 @@ from datetime import date, datetime
 from typing import Annotated
 from zoneinfo import ZoneInfo
 
-from fastapi import APIRouter, HTTPException, Query, Request, Response
+from fastapi import APIRouter, BackgroundTasks, HTTPException, Query, Request, Response
 from fastapi.responses import RedirectResponse
 from pydantic import BeforeValidator
 
@@ -39,12 +39,16 @@ def may_edit(context: RequestContext, dashboard: Dashboard) -> bool:
 
 
 @router.get("/dashboards/{name}", dependencies=[QUERY_SLOT])
-def dashboard_page(request: Request, context: Person, name: str, f: Filters = (), arrange: bool = False) -> Response:
+def dashboard_page(
+    request: Request, context: Person, name: str, afterwards: BackgroundTasks, f: Filters = (), arrange: bool = False
+) -> Response:
     dashboard, settings, visibility = named_dashboard(context, name), context.project.settings, context.visibility
     filters = merged(filters_from_json(f))
     log = dashboard.log if dashboard.log in visibility.published.publications.keys() - visibility.hidden else None
     if log:
         visibility.authorize_log(log, "dashboard", f"{name}: values to filter by")
+        if any(tile.map for tile in dashboard.tiles):
+            afterwards.add_task(visibility.open_log(log).selection.prepare_for_filters)
     return page(
         request,
         context,

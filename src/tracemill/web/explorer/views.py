@@ -4,7 +4,7 @@ import json
 from dataclasses import replace
 from typing import Annotated
 
-from fastapi import APIRouter, HTTPException, Query, Request, Response
+from fastapi import APIRouter, BackgroundTasks, HTTPException, Query, Request, Response
 from fastapi.responses import RedirectResponse
 from markupsafe import Markup
 
@@ -60,6 +60,7 @@ def process_map(
     request: Request,
     context: Person,
     name: str,
+    afterwards: BackgroundTasks,
     by: Measure = "frequency",
     activities: Activities = 20,
     paths: Paths = 22,
@@ -69,6 +70,7 @@ def process_map(
     explorer = ExplorerPage(request, context, name, "map")
     drawing = explorer.log.map(activities=activities, paths=paths, by=by)
     shown = drawing.process
+    afterwards.add_task(explorer.selection.prepare_for_filters)
     between = durations.time_between(explorer.selection, explorer.pair(source, target)) if source and target else None
     return explorer.render_view(
         "map",
