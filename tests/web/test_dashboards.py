@@ -98,8 +98,8 @@ def server(built):
 
 @pytest.fixture
 def processes(monkeypatch):
-    started, start = [], sql_sandbox.start_python
-    monkeypatch.setattr(sql_sandbox, "start_python", lambda *given: started.append(given) or start(*given))
+    started, send = [], sql_sandbox._send
+    monkeypatch.setattr(sql_sandbox, "_send", lambda process, *rest: started.append(process) or send(process, *rest))
     return started
 
 
