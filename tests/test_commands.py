@@ -35,7 +35,7 @@ def test_a_days_work(shop):
     assert "publish" in shop.cli("run", "--timings").stdout
     shop.execute("insert into orders values (2, 'Create', '2024-01-02 10:00')")
     shop.run()
-    assert "flow: full run succeeded" in shop.cli("rollback", "raw").stdout
+    assert "flow: delta run succeeded" in shop.cli("rollback", "raw").stdout
     assert "rolled back" in shop.cli("runs", "raw").stdout
     assert shop.cli("status").stdout.splitlines()[2].split()[:2] == ["raw", "extract"]
     assert "MB freed" in shop.cli("clean").stdout

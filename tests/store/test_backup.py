@@ -77,3 +77,12 @@ def test_a_backup_overwrites_nothing_and_a_failed_one_leaves_no_project(scratch,
         with pytest.raises(StoreError, match=r"missed a file .*\.parquet"):
             project.backup(tmp_path / "backup")
     assert list((tmp_path / "backup").iterdir()) == []
+
+
+def test_a_backup_holds_the_files_that_came_through_the_builder(scratch, tmp_path):
+    scratch.configure("pipelines: {desk: {type: taskmining}}")
+    scratch.write("uploads/0123456789abcdef/log.csv", "case,activity\n", modified=1_700_000_000)
+    with scratch.open() as project:
+        project.backup(tmp_path / "backup")
+    copy = tmp_path / "backup/uploads/0123456789abcdef/log.csv"
+    assert (copy.read_text(), copy.stat().st_mtime) == ("case,activity\n", 1_700_000_000)

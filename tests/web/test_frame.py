@@ -26,8 +26,9 @@ def test_signing_in_leads_to_the_wanted_page_and_signing_out_ends_it(visit, demo
         expect(page.get_by_role("radio", name="Longest")).to_be_checked()
 
         menu = page.get_by_role("navigation", name="Room").get_by_role("link")
+        pipelines = ["nights", "p2p", "batch", "desktop"]
         expect(menu).to_have_text(
-            ["demo", "Home", "Steering committee", "nights", "p2p", "batch", "desktop", "Run & Schedule", "Tables"]
+            ["demo", "Home", "Steering committee", *pipelines, "Run & Schedule", "Tables", "viewer"]
         )
         page.get_by_role("button", name="Switch between light and dark").click()
         page.goto("")
@@ -55,7 +56,8 @@ def test_no_page_is_for_strangers_or_clients_and_viewers_change_nothing(demo):
         assert stranger.request(method, address).status_code == 401, route
         assert uploader.request(method, address).status_code == 403, route
         if method != "GET":
-            assert viewer.request(method, address).status_code == 403, route
+            is_own = route.endswith("/account/password")
+            assert viewer.request(method, address).status_code == (422 if is_own else 403), route
             assert stranger.request(method, address, headers=forged).status_code == 403, route
 
 

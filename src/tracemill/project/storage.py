@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 
 from tracemill.errors import SettingsError, StoreError
+from tracemill.project.builder.uploads import FOLDER as UPLOADS
 from tracemill.project.settings import ProjectSettings
 from tracemill.store.backup import Backup
 from tracemill.store.catalog import copying
@@ -41,7 +42,10 @@ def back_up(store: Store, settings_file: Path, settings: ProjectSettings, into: 
             with store.making_room():
                 Backup(store.catalog, store.folders, data).write()
             _copy_models(settings_file.parent, settings, into)
-            sync(Path(shutil.copy(settings_file, into)))
+            if (uploads := settings_file.parent / UPLOADS).is_dir() and not into.is_relative_to(uploads.resolve()):
+                # The builder's files came through a browser, and may exist nowhere else.
+                shutil.copytree(uploads, into / UPLOADS, copy_function=_copy, dirs_exist_ok=True)
+            _copy(settings_file, into)
             sync(into)
         except BaseException:
             # The folder was empty, so all that it holds is from this attempt.
@@ -62,7 +66,12 @@ def _copy_models(folder: Path, settings: ProjectSettings, into: Path) -> None:
     for name in {log.model.file for log in settings.pipelines_of(EventLog).values() if log.model}:
         if (copy := (into / name).resolve()).is_relative_to(into) and (folder / name).is_file():
             copy.parent.mkdir(parents=True, exist_ok=True)
-            sync(Path(shutil.copy(folder / name, copy)))
+            _copy(folder / name, copy)
+
+
+def _copy(file: Path | str, to: Path | str) -> None:
+    # An extract tells from a file's time whether it has changed.
+    sync(Path(shutil.copy2(file, to)))
 
 
 def _postgres_catalog(template: str) -> Database:

@@ -22,14 +22,30 @@ SETTINGS = """
     sources:
       erp: {type: sql, url: "sqlite:///source.db"}
       automic: {type: sql, url: "sqlite:///automic.db"}
+    calendars: {office: {hours: {mon-fri: "08:00-17:00"}}}
+    dashboards: {overview: {log: flow, tiles: [{title: Baskets, number: count(*)}]}}
     pipelines:
       raw: {type: extract, source: erp, tables: {steps: {cursor: [id], pseudonymize: [clerk]}}}
-      flow: {type: eventlog, events: [{table: raw.steps, case: basket, activity: step, time: done}]}
+      flow:
+        type: eventlog
+        events:
+          - {table: raw.steps, case: basket, activity: step, time: done}
+          - sql: select basket as case_id, 'Ship' as activity, max(done) as time from raw.steps group by all
+        calendar: office
+        closed_by: Ship
+        measures: {pay_time: {from: Order, to: Pay}}
+        checks: {paid_soon: {activity: Order, followed_by: Pay, within: 30m}}
+        model: model.bpmn
       batch: {type: workload, source: automic, system: automic, clients: [100]}
       desk:
         type: taskmining
+        session_timeout: 36500d
         tasks: {Post: {start: {ActiveWindow: Open}, end: {ActiveWindow: Post}}}
 """
+MODEL = """<definitions xmlns="http://www.omg.org/spec/BPMN/20100524/MODEL"><process id="p">
+<startEvent id="s"/><task id="o" name="Order"/><task id="d" name="Ship"/><endEvent id="e"/>
+<sequenceFlow id="1" sourceRef="s" targetRef="o"/><sequenceFlow id="2" sourceRef="o" targetRef="d"/>
+<sequenceFlow id="3" sourceRef="d" targetRef="e"/></process></definitions>"""
 
 
 def add_steps(scratch, basket):
@@ -53,10 +69,12 @@ def contents(project):
 
 def fill(scratch):
     scratch.configure(SETTINGS)
+    scratch.write("model.bpmn", MODEL)
     scratch.execute("create table steps (id integer primary key, basket int, step text, clerk text, done datetime)")
     write_automic(scratch.folder / "automic.db", datetime(2024, 5, 1, 12, tzinfo=UTC))
     with scratch.open() as project:
         project.accounts.add_user("admin", "admin", PASSWORD)
+        project.accounts.add_user("analyst", "analyst", PASSWORD)
         for number in (1, 2):
             add_steps(scratch, number)
             project.append_events("desk", clicks(number))
