@@ -25,7 +25,7 @@ from tracemill.store.runs.observer import Observer
 from tracemill.store.runs.run import RunOptions
 from tracemill.store.tables.types import duck_name
 from tracemill.system.processes import interrupt_self, reply_stream, watch_input
-from tracemill.system.signals import treat_stop_signals_as_ctrl_c
+from tracemill.system.signals import interrupting_on_ctrl_c, treat_stop_signals_as_ctrl_c
 
 Findings = dict[str, list[str]]
 """The `problems` and the `warnings` of a check."""
@@ -158,7 +158,10 @@ def main(folder: str, command: str) -> None:
         with os.fdopen(0, "rb", buffering=0, closefd=False) as requests:
             arguments = json.loads(requests.readline())
         watch_input(_stop_if_asked)
-        with Project.open(folder) as project:
+        # Pydantic turns a stop that comes while it builds a validator into an error of its own.
+        with interrupting_on_ctrl_c(lambda: None):
+            project = Project.open(folder)
+        with project:
             reply(result=getattr(WorkerCommands(project, reply), command)(**arguments))
     except KeyboardInterrupt:
         reply(error=as_plain(RunCancelledError("The server is stopping.")))
