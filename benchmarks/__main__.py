@@ -18,6 +18,8 @@ BENCHMARKS = (
     "workload",
     "gantt",
     "taskmining",
+    "open_sessions",
+    "working_day",
     "first_load",
     "cluster",
     "discovery",
