@@ -4,6 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from tracemill.errors import StoreError
 from tracemill.pipelines.taskmining.intake.privacy import erased_users, person
@@ -45,8 +46,8 @@ class Intake:
         await self._check_ins[pipeline].put(desktop)
 
     def close(self) -> None:
-        self._tokens.close()
-        for queue in (*self._uploads.values(), *self._check_ins.values()):
+        queues: list[BatchQueue[Any, Any]] = [self._tokens, *self._uploads.values(), *self._check_ins.values()]
+        for queue in queues:
             queue.close()
         self._worker.close()
 
