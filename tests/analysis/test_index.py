@@ -17,6 +17,7 @@ from tracemill.analysis.process.index import arrays, durations, stages
 from tracemill.analysis.process.index.cache import ArrayCache
 from tracemill.analysis.process.index.conditions import tests_variants as is_on_variants
 from tracemill.store.sql_sandbox import Limits, query_each
+from tracemill.store.tables import staging
 from tracemill.store.tables.delta import TableVersion
 from tracemill.store.tables.parquet import DataFile
 
@@ -115,6 +116,27 @@ def test_many_activities_without_starts_in_files_of_any_order(scratch, both_ways
         filters = [{"drop_events": {"seq": [2]}}, {"search": "1", "negate": True}, {"group": {}, "merge_repeats": True}]
         (found, *_), (_, expected, _) = both_ways(whole, filters, summaries)
     assert found == expected and len(found[3]) > 100
+
+
+def test_a_compaction_moves_rows_without_changing_what_a_filter_keeps(scratch, monkeypatch):
+    scratch.configure("""
+        sources: {here: {type: files, path: .}}
+        pipelines:
+          raw: {type: extract, source: here, tables: {log: {from: "*.csv"}}}
+          flow: {type: eventlog, events: [{table: raw.log, case: id, activity: step, time: done}]}
+    """)
+    with scratch.open() as project:
+        for day, cases in enumerate(("a", "b", "cde"), 1):
+            scratch.write(f"{day}.csv", "\n".join(["id,step,done", *(f"{id},Pay,2024-01-0{day}" for id in cases)]))
+            project.run()
+
+        def kept(case):
+            return project.log("flow").filter({"keep_events": {"case_id": [case]}}).cases()["case_id"].to_pylist()
+
+        assert kept("a") == ["a"]
+        monkeypatch.setattr(staging, "_SMALL_FILE_ROWS", 2)
+        (cleaned,) = project.clean("flow")
+        assert cleaned.files_after < cleaned.files_before and kept("b") == ["b"]
 
 
 def test_the_sandbox_gets_the_same_cases(shop):

@@ -132,7 +132,9 @@ class _ChangedArrays(_Arrays):
 class _Published(Stage):
     def __init__(self, log: PublishedLog, db: duck.Connection) -> None:
         super().__init__(log)
-        self.name = _name(log.run_id, log.table("events"))
+        # The arrays hold rows' numbers, and compacting a run's files changes those.
+        files = [file.path for table in ("cases", "events") for file in log.snapshot.version(log.table(table)).files]
+        self.name = _name(log.run_id, files)
         self.arrays = _Arrays(log, db, self.name)
 
     @lazy
@@ -150,7 +152,7 @@ class Indexed(Stage):
     def __init__(self, previous: "_Published | Indexed", filters: Sequence[Filter], db: duck.Connection) -> None:
         super().__init__(log := previous.log)
         self.name: str = _name(previous.name, log.zone, log.hides_people, *(spec.as_json() for spec in filters))
-        """It differs for other runs and filters, and can stand in SQL."""
+        """It differs for other runs, files and filters, and can stand in SQL."""
         self.arrays: _Arrays = previous.arrays
         if isinstance(filters[0], EventFilter):
             self.arrays = _ChangedArrays(previous, filters[0], db, self.name)
