@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
-from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
 from contextlib import closing
 from itertools import pairwise
 from threading import Event
@@ -74,10 +74,9 @@ class Postgres(Database):
             try:
                 tasks = [
                     pool.submit(self._copy, session, part, selection.chunk_rows, writer, stopped)
-                    for session, part in tasks[0].result()
+                    for session, part in _supervise(tasks)[0].result()
                 ]
-                for task in wait(tasks, return_when=FIRST_EXCEPTION).done:
-                    task.result()
+                _supervise(tasks)
             except BaseException:
                 stopped.set()
                 # A request to cancel is lost if it arrives between two statements.
@@ -168,3 +167,14 @@ def _page_ranges(pages: int, count: int) -> list[str]:
     starts = sorted({pages * number // count for number in range(count)})
     closed = [f"ctid >= '({start},0)' AND ctid < '({end},0)'" for start, end in pairwise(starts)]
     return [*closed, f"ctid >= '({starts[-1]},0)'"]
+
+
+def _supervise(tasks: list[Future[Any]]) -> list[Future[Any]]:
+    """Returns the tasks once all are done, or raises the error of the first that fails."""
+    pending = set(tasks)
+    while pending:
+        # Once a JDBC source has started Java, Ctrl-C no longer wakes a wait that has no timeout.
+        done, pending = wait(pending, timeout=0.1, return_when=FIRST_EXCEPTION)
+        for task in done:
+            task.result()
+    return tasks
