@@ -279,6 +279,7 @@ def test_work_happens_in_office_hours_and_some_is_still_open():
     assert sum(steps[-1].activity not in (Activity.PAY, Activity.DELETE) for steps in histories) / len(histories) > 0.1
 
 
+@pytest.mark.slow
 def test_the_same_moment_gives_the_same_data(tmp_path):
     for name in "ab":
         write_demo(tmp_path / name, now=NOW)

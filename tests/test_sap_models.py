@@ -177,6 +177,7 @@ def with_drafts(without=""):
 
 
 @pytest.mark.parametrize("log", EVENTS)
+@pytest.mark.slow
 def test_drafts_in_a_system_that_nobody_has_looked_at_do_not_count(scratch, log):
     with sap_system(scratch, log, with_drafts()):
         assert_right(scratch, log)

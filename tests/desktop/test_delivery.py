@@ -11,11 +11,13 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pytest
 
 from tests import chaos
 from tracemill.desktop import packing
 
 
+@pytest.mark.slow
 def test_every_event_counts_once_through_a_bad_line_and_a_server_killed_at_each_stage(desk, monkeypatch):
     server, inbox = desk.server, desk.room.folder / ".tracemill/inbox" / desk.pipeline
 

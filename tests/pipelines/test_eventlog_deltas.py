@@ -314,6 +314,7 @@ def test_a_log_is_rebuilt_if_the_version_that_it_last_read_is_gone(erp):
     assert erp.column("select activity from flow.activities") == ["C"]
 
 
+@pytest.mark.slow
 def test_a_delta_that_is_killed_at_any_step_leaves_the_old_log(erp):
     configure(erp, events=[STEPS, {"sql": "select 'c1' as case_id, 'Z' as activity, max(done) as time from raw.steps"}])
     run(erp)

@@ -177,6 +177,7 @@ def test_workers_take_a_first_load_and_without_the_key_leave_the_files(scratch, 
     assert any("could not read 3 files" in warning for warning in warnings) == (key != many_files.KEY)
 
 
+@pytest.mark.slow
 def test_a_worker_given_up_for_dead_adds_no_rows_and_a_cancel_frees_the_cluster(scratch, cluster):
     from distributed import Client
 

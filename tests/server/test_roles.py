@@ -17,7 +17,7 @@ ROLES = ("viewer", "analyst", "admin")
 LEAST_ROLE = {
     r"GET /(sign-in|sso|sso/callback)": None,
     r"\w+ /(builder.*|pin|process/\{name\}/definitions.*)|(POST|PATCH|DELETE) /dashboards/.*": "analyst",
-    r"(POST|PUT|DELETE) /process/\{name\}/conformance/.*": "analyst",
+    r"\w+ /process/\{name\}/conformance/(model|files|discovered)": "analyst",
     r"GET /desktop/\{name\}/(people|desktops|rules.*|tasks/.*/instances)": "admin",
     r"GET /(|freshness|runs.*|tables.*|(dashboards|process|workload|desktop)/.*)|\w+ /account(/password)?": "viewer",
 }

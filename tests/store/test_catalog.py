@@ -96,6 +96,7 @@ def test_accounts_outlast_the_migration_for_single_sign_on(scratch, catalog_sett
         with project.store.catalog.writing() as connection:
             for column in ("issuer", "subject"):
                 connection.exec_driver_sql(f"alter table accounts drop column {column}")
+            connection.exec_driver_sql("alter table runs drop column full_reason")
             connection.exec_driver_sql("update alembic_version set version_num = '0002'")
     with scratch.open() as project:
         assert project.accounts.client(*secret.values()).name == "plant"

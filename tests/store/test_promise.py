@@ -96,7 +96,9 @@ def assert_next_run_is_right(scratch):
     assert scratch.rows("select * from meta.locks union all by name from meta.runs where status = 'running'") == []
 
 
-@pytest.mark.parametrize("fault", ["kill", pytest.param("ctrl-c", marks=pytest.mark.slow), "full disk"])
+@pytest.mark.parametrize(
+    "fault", ["kill", *(pytest.param(fault, marks=pytest.mark.slow) for fault in ("ctrl-c", "full disk"))]
+)
 def test_a_fault_at_any_step_leaves_the_old_run_or_the_new(due, fault):
     outcomes = []
     for step, scratch in copies(due):
@@ -173,6 +175,7 @@ def test_a_holder_that_wakes_after_a_takeover_changes_nothing(due):
 
 
 @pytest.mark.parametrize("action", ["rollback", "clean"])
+@pytest.mark.slow
 def test_a_kill_at_any_step_of_maintenance_leaves_one_whole_run(due, action):
     due.run()
     for step, scratch in copies(due):

@@ -128,6 +128,7 @@ def test_a_limit_in_working_time_is_never_in_days(server):
     assert "within 72h of working time" in previewed(server, check=check | {"within": "72", "unit": "h"})
 
 
+@pytest.mark.slow
 def test_a_check_is_defined_from_menus(server, visit):
     with visit(server) as page:
         page.goto("process/flow/definitions?new=check&from=Create")

@@ -152,6 +152,7 @@ def shown(page):
     return html.fromstring(page.content())
 
 
+@pytest.mark.slow
 def test_an_admin_walks_from_time_to_a_tasks_map(site, visit):
     with visit(site) as page:
         page.goto("desktop/desk")
@@ -459,6 +460,7 @@ LINKED = """
 """
 
 
+@pytest.mark.slow
 def test_a_draft_outlasts_changes_to_the_file_and_the_session(site, visit, edited):
     site.scratch.configure(LINKED)
     file = site.scratch.folder / "tracemill.yaml"

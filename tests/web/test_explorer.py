@@ -202,6 +202,8 @@ def test_from_the_map_to_a_case(visit, shop):
         page.get_by_role("link", name="Variants").click()
         expect(page.locator(".steps")).to_have_text([re.compile(r"Create\s+Check\s+Pay"), re.compile("Create")])
         page.get_by_role("link", name="Cases", exact=True).click()
+        expect(page.locator("tbody th")).to_have_text(["4", "2", "1"])
+        page.wait_for_load_state()
         page.get_by_role("searchbox").fill("NORTH")
         expect(page.locator("tbody th")).to_have_text(["2", "1"])
         page.get_by_role("link", name="1", exact=True).click()

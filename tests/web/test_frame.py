@@ -52,6 +52,8 @@ def test_no_page_is_for_strangers_or_clients_and_viewers_change_nothing(demo):
     stranger, viewer, uploader = (demo.caller(role) for role in (None, "viewer", "uploader"))
     forged = {"Cookie": f"{cookie_name('demo')}={demo.token('admin')}"}
     for method, route in routes:
+        if route.endswith(("/sso", "/sso/callback")):
+            continue  # Strangers sign in there.
         address = demo.url + re.sub(r"\{\w+\}", "desktop", route.replace("{room}", "demo"))
         assert stranger.request(method, address).status_code == 401, route
         assert uploader.request(method, address).status_code == 403, route

@@ -150,6 +150,7 @@ def test_a_form_outlasts_a_filter_a_reload_its_session_and_a_changed_file(server
     file.write_text(SETTINGS)
 
 
+@pytest.mark.slow
 def test_a_draft_brings_back_the_rows_that_were_added_to_a_form(server, visit):
     with visit(server) as page:
         page.goto("model/table?pipeline=shop&table=orders")

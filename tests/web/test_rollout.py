@@ -69,6 +69,7 @@ def test_an_address_is_cleaned_or_refused():
         assert "hunter2" not in str(refusal.value)
 
 
+@pytest.mark.slow
 def test_from_an_empty_project_to_the_first_event(scratch, visit):
     scratch.configure("name: acme")
     with Server(scratch) as server, visit(server, refusals=[400]) as page:

@@ -150,6 +150,7 @@ def test_a_link_opens_a_task_in_its_run_and_the_keyboard_goes_on_from_there(serv
         expect(page.locator("#window")).to_have_text("Thu 07 Mar 2024 01:58 to 02:37")
 
 
+@pytest.mark.slow
 def test_the_window_the_picker_and_the_mode_keep_each_other(server, visit):
     with visit(server) as page:
         page.goto("workload/batch")
