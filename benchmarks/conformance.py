@@ -8,17 +8,10 @@ from datetime import UTC, datetime, timedelta
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from benchmarks import eventlog
 from benchmarks.harness import HERE, Contender, agree, measure, peer, project, race, target, tracemill
 
-SETTINGS = """
-sources: {drop: {type: files, path: .}}
-pipelines:
-  raw: {type: extract, source: drop, tables: {log: {from: log.parquet}}}
-  flow:
-    type: eventlog
-    events: [{table: raw.log, case: case_id, activity: activity, time: time}]
-    model: model.bpmn
-"""
+SETTINGS = f"{eventlog.SETTINGS}    model: model.bpmn\n"
 # A list is a sequence, and None does nothing. A loop has its body, and the way back to it.
 PROCESS = [
     "Register",

@@ -19,10 +19,10 @@ class EventLogRunner(PipelineRunner[EventLog]):
     def run(self, run: Run) -> None:
         from tracemill.pipelines.eventlog.build import build
 
-        premises = self._delta_premises()
-        if not run.full and (reason := self._reason_to_rebuild(run, premises)):
+        now = self._build_inputs(run.published) | self._delta_premises()
+        if not run.full and (reason := self._reason_to_rebuild(run, now)):
             run.rebuild(reason)
-        run.state = self._build_inputs(run.published) | premises | build(self.settings, run, self.context)
+        run.state = now | build(self.settings, run, self.context)
 
     def check(self, published: Snapshot) -> list[str]:
         from tracemill.pipelines.eventlog.checking import check
@@ -34,7 +34,7 @@ class EventLogRunner(PipelineRunner[EventLog]):
             return None
         built_from, now = published.publications[self.name].state, self._build_inputs(published)
         changed = [table for table, run in now["inputs"].items() if built_from.get("inputs", {}).get(table) != run]
-        return self._redefined(built_from, published) or (f"{', '.join(changed)} changed" if changed else None)
+        return self._redefined(built_from, now, published) or (f"{', '.join(changed)} changed" if changed else None)
 
     def _delta_premises(self) -> State:
         """Returns what a delta needs to be as it was, although a change in it alone does not outdate the log."""
@@ -44,13 +44,13 @@ class EventLogRunner(PipelineRunner[EventLog]):
             "settings in order": short_hash(self.settings.model_dump_json(exclude=set(Pipeline.model_fields))),
         }
 
-    def _reason_to_rebuild(self, run: Run, premises: State) -> str | None:
+    def _reason_to_rebuild(self, run: Run, now: State) -> str | None:
         """Returns why no delta can be had, as far as that shows before the inputs are read."""
-        if reason := self._redefined(run.state, run.published):
+        if reason := self._redefined(run.state, now, run.published):
             return reason
-        if run.state.get("versions") != premises["versions"]:
+        if run.state.get("versions") != now["versions"]:
             return "another version of tracemill or of its libraries built it"
-        if run.state["settings in order"] != premises["settings in order"]:
+        if run.state["settings in order"] != now["settings in order"]:
             return "the order of its settings changed"
         if run.erased_by != run.published.publications[self.name].erased_by:
             return "data was erased from what it reads"
@@ -60,8 +60,7 @@ class EventLogRunner(PipelineRunner[EventLog]):
                 return f"{name} reads the clock or has a window function"
         return None
 
-    def _redefined(self, built_from: State, published: Snapshot) -> str | None:
-        now = self._build_inputs(published)
+    def _redefined(self, built_from: State, now: State, published: Snapshot) -> str | None:
         if built_from.get("settings") != now["settings"]:
             return "its settings changed"
         if built_from.get("model") != now.get("model"):
